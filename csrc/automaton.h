@@ -1,0 +1,59 @@
+// The token automaton of one text: the skeleton, with the text's lattice in each term's hole.
+//
+// A state is a set of items, and an item is a node of the skeleton or of one term's lattice.
+// Decoding visits few of the states, so a state's edges are built when it is first asked for.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "lattice.h"
+#include "skeleton.h"
+#include "trie.h"
+
+namespace absa {
+
+class Automaton {
+ public:
+  static constexpr int kStart = 0;
+  static constexpr int kFinished = 1;
+  static constexpr int kNone = -1;
+
+  Automaton(std::shared_ptr<Trie> trie, std::shared_ptr<Skeleton> skeleton,
+            std::shared_ptr<Lattice> lattice);
+
+  // The allowed tokens, ascending. The pointers last until another state is built.
+  std::pair<const int*, const int*> allowed(int state);
+  int advance(int state, int token);
+  int forced(int state);
+  // The token that goes on with a literal, and whether it is all but certain.
+  std::pair<int, bool> guess(int state) const;
+  // The byte offsets at which the elements' values begin and end, in turn.
+  std::vector<int> boundaries(const std::vector<int>& tokens);
+
+ private:
+  using Items = std::vector<int>;
+  using TokenItems = std::vector<std::pair<int, int>>;
+  struct State {
+    const Items* items;
+    int first_edge = kNone, edges_end = kNone;
+  };
+
+  bool in_skeleton(int item) const { return item < skeleton_->size(); }
+  template <typename Visit>
+  void for_each_arc(int item, Visit visit) const;
+  void walk(int trie_node, int item, TokenItems& reached) const;
+  int intern(const Items& items);
+  State built(int state);
+
+  std::shared_ptr<const Trie> trie_;
+  std::shared_ptr<const Skeleton> skeleton_;
+  std::shared_ptr<const Lattice> lattice_;
+  std::map<Items, int> state_of_;
+  std::vector<State> states_;
+  std::vector<int> edge_tokens_, edge_targets_;
+};
+
+}  // namespace absa

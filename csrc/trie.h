@@ -1,0 +1,46 @@
+// The vocabulary as a byte trie, built once per tokenizer.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <vector>
+
+namespace absa {
+
+class Trie {
+ public:
+  static constexpr int kRoot = 0;
+  static constexpr int kNone = -1;
+
+  // `tokens[id]` is the token's bytes. Reserved and empty tokens stay out of the trie.
+  Trie(std::vector<std::string> tokens, const std::vector<int>& reserved);
+
+  const std::string& bytes(int token) const { return tokens_.at(token); }
+
+  int child(int node, uint8_t byte) const {
+    const Node& parent = nodes_[node];
+    const uint8_t* first = labels_.data() + parent.first_child;
+    const auto* found = static_cast<const uint8_t*>(std::memchr(first, byte, parent.children));
+    return found ? static_cast<int>(found - labels_.data()) : kNone;
+  }
+
+  // Several tokens can share their bytes, as "A" and the fallback "<0x41>" do.
+  template <typename Visit>
+  void for_each_token(int node, Visit visit) const {
+    for (int i = nodes_[node].first_token; i < nodes_[node].tokens_end; ++i) visit(sorted_[i]);
+  }
+
+ private:
+  struct Node {
+    int first_token, tokens_end;  // a range of sorted_
+    int first_child, children;    // a range of nodes_
+  };
+
+  std::vector<std::string> tokens_;
+  std::vector<int> sorted_;
+  std::vector<Node> nodes_;
+  std::vector<uint8_t> labels_;  // the byte that leads to each node
+};
+
+}  // namespace absa
