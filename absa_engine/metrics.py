@@ -1,0 +1,89 @@
+"""Exact-match micro precision, recall and F1."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from absa_engine.schema import ELEMENTS, Example, category_key, term_key
+
+_KEYS: dict[str, Callable[[str], str]] = {
+    "aspect": term_key,
+    "category": category_key,
+    "opinion": term_key,
+    "polarity": str.lower,
+}
+
+
+@dataclass(frozen=True)
+class Score:
+    """Counts of distinct tuples, and the scores that follow from them, in percent."""
+
+    correct: int
+    predicted: int
+    gold: int
+    elements: tuple[str, ...]
+
+    @property
+    def precision(self) -> float:
+        return _percent(self.correct, self.predicted)
+
+    @property
+    def recall(self) -> float:
+        return _percent(self.correct, self.gold)
+
+    @property
+    def f1(self) -> float:
+        return _percent(2 * self.correct, self.predicted + self.gold)
+
+
+def score(predictions: Iterable[Example], examples: Iterable[Example]) -> Score:
+    """Compare each text's set of tuples with its gold set, on the elements that both have."""
+    predictions, examples = list(predictions), list(examples)
+    _check_aligned(predictions, examples)
+    both = predictions + examples
+    elements = tuple(name for name in ELEMENTS if all(name in one.elements for one in both))
+    if "category" in elements:
+        _check_categories(predictions, examples)
+    predicted, gold = _distinct(predictions, elements), _distinct(examples, elements)
+    return Score(len(predicted & gold), len(predicted), len(gold), elements)
+
+
+def _percent(part: int, whole: int) -> float:
+    return 100 * part / whole if whole else 0.0
+
+
+def _distinct(examples: Sequence[Example], elements: Sequence[str]) -> set[tuple[object, ...]]:
+    return {
+        (row, *(_key(name, getattr(found, name)) for name in elements))
+        for row, example in enumerate(examples)
+        for found in example.tuples
+    }
+
+
+def _key(element: str, value: str | None) -> str | None:
+    return None if value is None else _KEYS[element](value)
+
+
+def _check_aligned(predictions: Sequence[Example], examples: Sequence[Example]) -> None:
+    if len(predictions) != len(examples):
+        raise ValueError(
+            f"Got {len(predictions)} predictions for {len(examples)} examples. "
+            "Give one prediction per example, in the same order."
+        )
+    for row, (prediction, example) in enumerate(zip(predictions, examples, strict=True)):
+        if term_key(prediction.text) != term_key(example.text):
+            raise ValueError(
+                f"Prediction {row} is for {prediction.text!r}, but example {row} is "
+                f"{example.text!r}. Give both in the same order."
+            )
+
+
+def _check_categories(predictions: Sequence[Example], examples: Sequence[Example]) -> None:
+    predicted, gold = (
+        {category_key(t.category) for example in side for t in example.tuples if t.category}
+        for side in (predictions, examples)
+    )
+    if predicted and gold and predicted.isdisjoint(gold):
+        raise ValueError(
+            f"The predicted categories (such as {min(predicted)!r}) and the gold ones (such as "
+            f"{min(gold)!r}) have nothing in common. Use the data set's own categories."
+        )

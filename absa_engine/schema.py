@@ -1,0 +1,65 @@
+"""Tuples, tasks, and the texts that carry them."""
+
+from dataclasses import dataclass, field
+
+ELEMENTS = ("aspect", "category", "opinion", "polarity")
+TERMS = ("aspect", "opinion")
+POLARITIES = ("positive", "negative", "neutral")
+TASKS: dict[str, tuple[str, ...]] = {
+    "e2e": ("aspect", "polarity"),
+    "acte": ("aspect", "category"),
+    "tasd": ("aspect", "category", "polarity"),
+    "aste": ("aspect", "opinion", "polarity"),
+    "asqp": ELEMENTS,
+    "acos": ELEMENTS,
+}
+
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class SentimentTuple:
+    """One opinion. An element is None where it is implicit or not part of the task."""
+
+    aspect: str | None = None
+    category: str | None = None
+    opinion: str | None = None
+    polarity: str | None = None
+    aspect_span: Span | None = None
+    opinion_span: Span | None = None
+    confidence: float = 1.0
+
+
+@dataclass(frozen=True)
+class Example:
+    """A text with its tuples, and the elements that they were labelled for."""
+
+    text: str
+    tuples: list[SentimentTuple] = field(default_factory=list)
+    elements: tuple[str, ...] = ELEMENTS
+
+
+@dataclass(frozen=True)
+class Prediction(Example):
+    """A text with the tuples that a model found in it."""
+
+    truncated: bool = False  # a length limit cut the answer
+    unreadable: int = 0  # pieces of an unconstrained answer that were not tuples
+    token_ids: tuple[int, ...] = field(default=(), repr=False)
+    rollbacks: int = 0
+
+
+def task_elements(task: str) -> tuple[str, ...]:
+    if task not in TASKS:
+        raise ValueError(f"Unknown task {task!r}. Choose one of: {', '.join(TASKS)}.")
+    return TASKS[task]
+
+
+def term_key(term: str) -> str:
+    """What two terms must share to count as the same."""
+    return "".join(term.casefold().split())
+
+
+def category_key(category: str) -> str:
+    """What two categories must share to count as the same."""
+    return " ".join(category.lower().replace("#", " ").split())
