@@ -1,0 +1,161 @@
+"""Reads one text's answer, whole or in progress, as fields and as tuples."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from itertools import accumulate, groupby
+from typing import NamedTuple
+
+from absa_engine import _native
+from absa_engine.grammar.grammar import Grammar
+from absa_engine.grammar.parser import Value
+from absa_engine.grammar.words import as_text
+from absa_engine.schema import TERMS, Prediction, SentimentTuple, Span, term_key
+
+CONSTRAINTS = ("spans", "none")
+
+
+class Field(NamedTuple):
+    """One element of one tuple, with the positions of its tokens in the answer."""
+
+    tuple_index: int
+    element: str
+    spelling: bytes
+    start: int  # the first token that a different value could change
+    value_end: int  # past the last token that holds a part of the value
+    end: int  # past the token that ends the value, which belongs to it
+    closed: bool  # the value cannot grow
+
+
+class Reader:
+    """Under `spans` it reads the automaton's path. Otherwise it uses the lenient parser."""
+
+    def __init__(self, grammar: Grammar, text: str, constraint: str) -> None:
+        self.grammar = grammar
+        self._source = grammar.source(text)
+        self.automaton = (
+            _native.Automaton(grammar.vocabulary.trie, grammar.skeleton, self._source.lattice)
+            if constraint == "spans"
+            else None
+        )
+
+    def accepts(self, tokens: Sequence[int]) -> bool:
+        """Whether the constraint lets an answer begin with these tokens."""
+        if not self.automaton:
+            return True
+        state = _native.START
+        for token in tokens:
+            if (state := self.automaton.advance(state, token)) == _native.NONE:
+                return False
+        return True
+
+    def fields(self, tokens: Sequence[int]) -> list[Field]:
+        return self._read(tokens)[0]
+
+    def prediction(self, tokens: Sequence[int], log_probs: Sequence[float]) -> Prediction:
+        """The answer's distinct whole tuples. It is truncated if it has no end token."""
+        fields, unreadable = self._read(tokens)
+        groups = [list(own) for _, own in groupby(fields, key=lambda field: field.tuple_index)]
+        if fields and not self._is_finished(tokens) and not self.ends_tuple(fields[-1]):
+            groups.pop()
+        distinct: dict[tuple[str | None, ...], SentimentTuple] = {}
+        start = 0
+        for own in groups:
+            end = own[-1].value_end
+            found = self._tuple(own, math.exp(sum(log_probs[start:end])))
+            if found is None:
+                unreadable += 1
+            else:
+                terms = (term and term_key(term) for term in (found.aspect, found.opinion))
+                distinct.setdefault((*terms, found.category, found.polarity), found)
+            start = end
+        return Prediction(
+            self._source.text,
+            list(distinct.values()),
+            self.grammar.template.elements,
+            truncated=not self._is_finished(tokens),
+            unreadable=unreadable,
+            token_ids=tuple(tokens),
+        )
+
+    def ends_tuple(self, field: Field) -> bool:
+        return field.closed and field.element == self.grammar.template.order[-1]
+
+    def _is_finished(self, tokens: Sequence[int]) -> bool:
+        return bool(tokens) and tokens[-1] in self.grammar.vocabulary.end_tokens
+
+    def _read(self, tokens: Sequence[int]) -> tuple[list[Field], int]:
+        pieces = self.grammar.vocabulary.pieces(tokens)
+        answer, token_ends = b"".join(pieces), list(accumulate(map(len, pieces)))
+        finished = self._is_finished(tokens)
+        if self.automaton:
+            values, passed_over = self._path_values(self.automaton.boundaries(tokens), answer), 0
+        else:
+            values, passed_over = self.grammar.parser.parse(answer, finished)
+        fields = []
+        previous_end = 0
+        for tuple_index, element, start, end in values:
+            spelling = answer[start:end].strip()
+            # A token can join a value to what precedes it, back to the nearest space.
+            space = answer.rfind(b" ", previous_end, start)
+            first = bisect_right(token_ends, start if space < 0 else space)
+            value_end = bisect_left(token_ends, end) + 1
+            complete = element not in TERMS and self.grammar.words[element].is_complete(spelling)
+            last = value_end if complete else min(bisect_right(token_ends, end) + 1, len(tokens))
+            closed = complete or finished or end < len(answer)
+            fields.append(Field(tuple_index, element, spelling, first, value_end, last, closed))
+            previous_end = end
+        return fields, passed_over
+
+    def _path_values(self, boundaries: list[int], answer: bytes) -> list[Value]:
+        order = self.grammar.template.order
+        spans = zip(boundaries[::2], [*boundaries[1::2], len(answer)], strict=False)
+        return [
+            Value(i // len(order), order[i % len(order)], *span) for i, span in enumerate(spans)
+        ]
+
+    def _tuple(self, fields: Sequence[Field], confidence: float) -> SentimentTuple | None:
+        if len(fields) < len(self.grammar.template.order):
+            return None
+        values: dict[str, str | None] = {}
+        places: dict[str, list[Span]] = {term: [] for term in TERMS}
+        for field in fields:
+            element, spelling = field.element, field.spelling
+            words = self.grammar.words[element]
+            if element in TERMS and spelling not in words.written:
+                places[element] = self._places(spelling)
+            if spelling in words and not places.get(element):
+                values[element] = words[spelling]
+            elif not spelling or element == "polarity":
+                return None
+            else:
+                values[element] = as_text(spelling)
+        spans = _nearest(places["aspect"], places["opinion"])
+        for term, span in zip(TERMS, spans, strict=True):
+            if span:
+                values[term] = self._source.text[slice(*span)]
+        aspect, category = values.get("aspect"), values.get("category")
+        opinion, polarity = values.get("opinion"), values.get("polarity")
+        return SentimentTuple(aspect, category, opinion, polarity, *spans, confidence)
+
+    def _places(self, spelling: bytes) -> list[Span]:
+        """Where a term stands, the places that match it to the letter first."""
+        text, written = self._source.text, as_text(spelling)
+        return sorted(self._source.occurrences(spelling), key=lambda s: text[slice(*s)] != written)
+
+
+def _nearest(aspects: Sequence[Span], opinions: Sequence[Span]) -> tuple[Span | None, Span | None]:
+    """The aspect and the opinion with the least text between them, apart if they can be."""
+    if not aspects or not opinions:
+        return next(iter(aspects), None), next(iter(opinions), None)
+    ranked = sorted(opinions)
+
+    def distance(pair: tuple[Span, Span]) -> tuple[bool, int]:
+        gap = max(pair[0][0], pair[1][0]) - min(pair[0][1], pair[1][1])
+        return gap < 0, abs(gap)
+
+    def neighbours(aspect: Span) -> list[Span]:
+        index = bisect_left(ranked, aspect)
+        return ranked[max(index - 2, 0) : index + 2]
+
+    return min(((a, opinion) for a in aspects for opinion in neighbours(a)), key=distance)

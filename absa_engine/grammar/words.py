@@ -1,0 +1,47 @@
+"""The fixed words of an element: its labels, or a term's implicit word."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from absa_engine import _native
+from absa_engine.grammar.templates import Template
+from absa_engine.grammar.vocabulary import Vocabulary
+from absa_engine.schema import category_key
+
+
+def as_text(spelling: bytes) -> str:
+    return spelling.replace(_native.UNKNOWN, b"<unk>").decode(errors="replace")
+
+
+class Words:
+    def __init__(
+        self, template: Template, element: str, categories: Sequence[str], vocabulary: Vocabulary
+    ) -> None:
+        values = template.fixed_values(element, categories)
+        words = [template.word(element, value) for value in values]
+        self.written: dict[bytes, str] = {}
+        for spelling, word in zip(vocabulary.spell(words), words, strict=True):
+            if not spelling or spelling in self.written:
+                raise ValueError(
+                    f"The tokenizer cannot tell the {element} {word!r} from "
+                    f"{self.written.get(spelling, '')!r}. Use a model that knows its script."
+                )
+            self.written[spelling] = word
+        self._values = dict(zip(map(self._key, self.written), values, strict=True))
+        self._prefixes = {a for a, b in pairwise(sorted(self.written)) if b.startswith(a)}
+
+    def __contains__(self, spelling: bytes) -> bool:
+        """Whether it is one of the words, in any case."""
+        return self._key(spelling) in self._values
+
+    def __getitem__(self, spelling: bytes) -> str | None:
+        """The caller's name for a word."""
+        return self._values[self._key(spelling)]
+
+    def is_complete(self, spelling: bytes) -> bool:
+        """Whether it is a word that no other word continues."""
+        return spelling in self.written and spelling not in self._prefixes
+
+    @staticmethod
+    def _key(spelling: bytes) -> str:
+        return category_key(as_text(spelling))
