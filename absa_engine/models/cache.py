@@ -1,0 +1,85 @@
+"""The KV cache: one pool of slots, a token to a slot, and the tables that point into it."""
+
+from collections.abc import Sequence
+
+import torch
+
+PADDING_SLOT = 0  # all zeros, never given out; masked keys point here
+
+
+class KVCache:
+    def __init__(
+        self,
+        layers: int,
+        token_shape: Sequence[int],
+        dtype: torch.dtype,
+        device: torch.device,
+        limit: int | None = None,
+    ) -> None:
+        self.limit = limit
+        self.layers = [
+            torch.zeros((1, *token_shape), dtype=dtype, device=device) for _ in range(layers)
+        ]
+        self._users = [1]
+        self._free: list[int] = []
+
+    @property
+    def used(self) -> int:
+        return len(self._users) - 1 - len(self._free)
+
+    def grow(self, slots: int) -> None:
+        """Make room for this many tokens in all, or for the limit."""
+        old = len(self._users)
+        new = 1 + min(slots, self.limit or slots)
+        if new <= old:
+            return
+        for index, layer in enumerate(self.layers):
+            self.layers[index] = layer.new_empty((new, *layer.shape[1:]))
+            self.layers[index][:old] = layer
+        self._users += [0] * (new - old)
+        # Fresh slots go out last: memory that was never written costs nothing on the CPU.
+        self._free[:0] = range(new - 1, old - 1, -1)
+
+    def allocate(self, count: int) -> list[int]:
+        if count > len(self._free):
+            self.grow(2 * self.used + count)
+        assert count <= len(self._free), "admission reserves each request's worst case"
+        slots = [self._free.pop() for _ in range(count)]
+        self.share(slots)
+        return slots
+
+    def share(self, slots: Sequence[int]) -> None:
+        for slot in slots:
+            self._users[slot] += 1
+
+    def release(self, slots: Sequence[int]) -> None:
+        for slot in reversed(slots):
+            self._users[slot] -= 1
+            if not self._users[slot]:
+                self._free.append(slot)
+
+
+class SlotTable:
+    """One sequence's slots, by position. No operation on it copies a key or a value."""
+
+    def __init__(self, cache: KVCache) -> None:
+        self._cache = cache
+        self.slots: list[int] = []
+
+    def extend(self, count: int) -> None:
+        self.slots += self._cache.allocate(count)
+
+    def snapshot(self) -> int:
+        return len(self.slots)
+
+    def restore(self, snapshot: int) -> None:
+        """Forget every position from `snapshot` on."""
+        self._cache.release(self.slots[snapshot:])
+        del self.slots[snapshot:]
+
+    def fork(self) -> "SlotTable":
+        """A table that shares this one's slots so far, and goes on by itself."""
+        twin = SlotTable(self._cache)
+        twin.slots = self.slots.copy()
+        self._cache.share(twin.slots)
+        return twin

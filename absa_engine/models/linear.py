@@ -1,0 +1,86 @@
+"""Linear back ends: a caller's live layers, or fused and packed copies of our own."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+Linear = Callable[[Tensor], Tensor]
+# Makes one function of layers that read the same input. Their outputs lie side by side.
+Binder = Callable[..., Linear]
+
+_TYPICAL_ROWS = 128  # a hint for the packed layout; any number of rows works with it
+
+
+def live(*layers: nn.Module) -> Linear:
+    """Reads the layers' weights on every call, and copies none."""
+    parts = [_live_layer(layer) for layer in layers]
+    if len(parts) == 1:
+        return parts[0]
+    return lambda x: torch.cat([part(x) for part in parts], dim=-1)
+
+
+def frozen(*layers: nn.Module) -> Linear:
+    """One GEMM on a copy of the weights, for layers that will not change again."""
+    plain = [layer for layer in layers if isinstance(layer, nn.Linear) and is_plain(layer)]
+    if len(plain) < len(layers):
+        return live(*layers)
+    weight = _joined([layer.weight for layer in plain])
+    bias = None if plain[0].bias is None else _joined([layer.bias for layer in plain])
+    if _suits_onednn(weight):
+        weight = torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS)
+    return _dense(weight, bias)
+
+
+def is_plain(layer: nn.Module) -> bool:
+    """Whether the layer is no more than its weight and bias."""
+    hooked = layer._forward_hooks or layer._forward_pre_hooks
+    return type(layer) is nn.Linear and not hooked and type(layer.weight) is nn.Parameter
+
+
+def _joined(parts: Sequence[Tensor]) -> Tensor:
+    return (parts[0] if len(parts) == 1 else torch.cat(list(parts))).detach()
+
+
+def _live_layer(layer: nn.Module) -> Linear:
+    if isinstance(layer, nn.Linear) and is_plain(layer):
+        return _dense(layer.weight, layer.bias)
+    weight = getattr(layer, "weight", None)
+    if isinstance(weight, Tensor) and weight.dtype == torch.float32:
+        return lambda x: layer(x.float())  # a half-precision T5 keeps some layers in fp32
+    return layer
+
+
+def _dense(weight: Tensor, bias: Tensor | None) -> Linear:
+    return partial(_onednn if _suits_onednn(weight) else _matmul, weight, bias)
+
+
+def _suits_onednn(weight: Tensor) -> bool:
+    # `F.linear` sends fp32 to MKL, which runs at half oneDNN's speed on AMD processors.
+    return weight.is_cpu and weight.dtype == torch.float32 and torch.backends.mkldnn.is_available()
+
+
+def _onednn(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise.default(x.float(), weight, bias, "none", [], "")
+
+
+def _matmul(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
+    return F.linear(x.to(weight.dtype), weight, bias)
+
+
+class OutputLayer:
+    """Logits for the whole vocabulary, or for a few tokens at a cost in proportion."""
+
+    def __init__(self, layer: nn.Module) -> None:
+        self._whole = live(layer)
+        self._plain = layer if isinstance(layer, nn.Linear) and is_plain(layer) else None
+
+    def __call__(self, hidden: Tensor, tokens: Tensor | None) -> Tensor:
+        if tokens is None:
+            return self._whole(hidden)
+        if self._plain is None:
+            return self._whole(hidden).index_select(1, tokens)
+        bias = None if self._plain.bias is None else self._plain.bias[tokens]
+        return _matmul(self._plain.weight.index_select(0, tokens), bias, hidden)

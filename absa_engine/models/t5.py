@@ -1,0 +1,92 @@
+"""T5, Flan-T5 and mT5."""
+
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+from absa_engine.models.attention import PositionBias
+from absa_engine.models.linear import Binder, OutputLayer
+from absa_engine.models.transformer import (
+    Block,
+    CrossAttention,
+    Function,
+    Stack,
+    Transformer,
+    feed_forward,
+    rms_norm,
+)
+
+# Transformers spells gelu_new out in eight operations. This is the same function in one.
+_FUSED_ACTIVATIONS: dict[str, Function] = {
+    "gelu_new": partial(F.gelu, approximate="tanh"),
+    "relu": torch.relu_,
+}
+
+
+def build(model: Any, bind: Binder) -> Transformer:
+    config = model.config
+    scaled = getattr(config, "scale_decoder_outputs", False)  # mT5 never scales
+    start_token = model.generation_config.decoder_start_token_id
+    return Transformer(
+        encoder=_stack(model.encoder, config, bind, 1.0),
+        decoder=_stack(model.decoder, config, bind, config.d_model**-0.5 if scaled else 1.0),
+        output=OutputLayer(model.lm_head),
+        device=model.device,
+        vocabulary_size=config.vocab_size,
+        start_token=config.pad_token_id if start_token is None else start_token,
+    )
+
+
+def _stack(stack: Any, config: Any, bind: Binder, output_factor: float) -> Stack:
+    return Stack(
+        embed=stack.embed_tokens,
+        blocks=[_block(block, config, bind) for block in stack.block],
+        final_norm=_norm(stack.final_layer_norm, output_factor),
+        heads=config.num_heads,
+        kv_heads=config.num_heads,
+        head_dim=config.d_kv,
+        scale=1.0,
+        dtype=stack.final_layer_norm.weight.dtype,
+        position_bias=_position_bias(stack.block[0].layer[0].SelfAttention),
+    )
+
+
+def _block(block: Any, config: Any, bind: Binder) -> Block:
+    first, *middle, last = block.layer
+    attention, dense = first.SelfAttention, last.DenseReluDense
+    up = bind(dense.wi_0, dense.wi_1) if config.is_gated_act else bind(dense.wi)
+    activation = _FUSED_ACTIVATIONS.get(config.dense_act_fn, dense.act)
+    return Block(
+        _norm(first.layer_norm),
+        bind(attention.q, attention.k, attention.v),
+        bind(attention.o),
+        _norm(last.layer_norm),
+        feed_forward(up, activation, bind(dense.wo), gated=config.is_gated_act),
+        _cross_attention(middle[0], bind) if middle else None,
+    )
+
+
+def _cross_attention(layer: Any, bind: Binder) -> CrossAttention:
+    attention = layer.EncDecAttention
+    return CrossAttention(
+        _norm(layer.layer_norm),
+        bind(attention.q),
+        bind(attention.k, attention.v),
+        bind(attention.o),
+    )
+
+
+def _norm(norm: Any, factor: float = 1.0) -> Function:
+    return rms_norm(norm.weight, norm.variance_epsilon, factor)
+
+
+def _position_bias(attention: Any) -> PositionBias:
+    """The bias depends on the distance alone, and no longer changes beyond the largest one."""
+    reach = attention.relative_attention_max_distance
+    # The middle query of 2 * reach + 1 keys meets every distance from -reach to reach.
+    by_distance = attention.compute_bias(reach + 1, 2 * reach + 1)[0, :, reach].T.contiguous()
+    return lambda distance: F.embedding(distance.clamp(-reach, reach) + reach, by_distance).movedim(
+        -1, 1
+    )

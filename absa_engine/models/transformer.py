@@ -1,0 +1,116 @@
+"""The forward that every family shares. Nothing in it reads a tensor on the host."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from absa_engine.models.attention import Attention, PositionBias
+from absa_engine.models.batch import Batch
+from absa_engine.models.cache import KVCache
+from absa_engine.models.linear import Linear, OutputLayer
+
+Function = Callable[[Tensor], Tensor]
+# From positions, [tokens], to a function that rotates [tokens, heads, dim] in place.
+Rotary = Callable[[Tensor], Callable[[Tensor], object]]
+
+
+def rms_norm(weight: Tensor, epsilon: float, factor: float = 1.0) -> Function:
+    """Takes the fp32 residual stream, and returns the model's own dtype."""
+    scale = weight.detach().float() * factor
+    return lambda x: F.rms_norm(x, scale.shape, scale, epsilon).to(weight.dtype)
+
+
+def feed_forward(up: Linear, activation: Function, down: Linear, *, gated: bool) -> Function:
+    def gated_form(x: Tensor) -> Tensor:
+        gate, value = up(x).chunk(2, dim=-1)
+        return down(activation(gate).mul_(value))
+
+    return gated_form if gated else lambda x: down(activation(up(x)))
+
+
+@dataclass(frozen=True)
+class CrossAttention:
+    norm: Function
+    query: Linear
+    key_value: Linear
+    output: Linear
+
+
+@dataclass(frozen=True)
+class Block:
+    attention_norm: Function
+    query_key_value: Linear
+    attention_output: Linear
+    feed_forward_norm: Function
+    feed_forward: Function
+    cross: CrossAttention | None = None
+
+
+@dataclass(frozen=True)
+class Stack:
+    """An encoder or a decoder."""
+
+    embed: Function
+    blocks: Sequence[Block]
+    final_norm: Function
+    heads: int
+    kv_heads: int
+    head_dim: int
+    scale: float
+    dtype: torch.dtype
+    position_bias: PositionBias | None = None
+    rotary: Rotary | None = None
+
+    def __call__(self, batch: Batch, cache: KVCache | None, rows: Tensor | None = None) -> Tensor:
+        """The final hidden states of `rows`, or of every token."""
+        attend = Attention(batch.own, batch.positions, self.position_bias, self.scale, self.dtype)
+        attend_source = batch.cross and Attention(
+            batch.cross, batch.positions, None, self.scale, self.dtype
+        )
+        rotate = self.rotary(batch.positions) if self.rotary else None
+        x = self.embed(batch.tokens).float()
+        for index, block in enumerate(self.blocks):
+            heads = self._split_heads(block.query_key_value(block.attention_norm(x)))
+            if rotate:
+                rotate(heads[:, : -self.kv_heads])
+            keys_values = heads[:, self.heads :].unflatten(1, (2, self.kv_heads))
+            if cache:
+                keys_values = cache.layers[index].index_copy_(0, batch.slots, keys_values)
+            x += block.attention_output(attend(heads[:, : self.heads], keys_values))
+            if block.cross and attend_source:
+                queries = self._split_heads(block.cross.query(block.cross.norm(x)))
+                x += block.cross.output(attend_source(queries, keys_values))
+            if rows is not None and block is self.blocks[-1]:
+                x = x.index_select(0, rows)  # the others have left their keys and values
+            x += block.feed_forward(block.feed_forward_norm(x))
+        return self.final_norm(x)
+
+    def _split_heads(self, x: Tensor) -> Tensor:
+        return x.unflatten(1, (-1, self.head_dim))
+
+
+@dataclass(frozen=True)
+class Transformer:
+    decoder: Stack
+    output: OutputLayer
+    device: torch.device
+    vocabulary_size: int
+    encoder: Stack | None = None
+    start_token: int | None = None  # of an encoder-decoder's answer
+    max_positions: int | None = None
+
+    def new_cache(self, limit: int | None = None) -> KVCache:
+        shape = (2, self.decoder.kv_heads, self.decoder.head_dim)
+        return KVCache(len(self.decoder.blocks), shape, self.decoder.dtype, self.device, limit)
+
+    def encode(self, batch: Batch, cache: KVCache) -> None:
+        """Write the keys and values that cross-attention will read to the batch's slots."""
+        assert self.encoder
+        hidden = self.encoder(batch, None)
+        for block, layer in zip(self.decoder.blocks, cache.layers, strict=True):
+            assert block.cross
+            keys_values = block.cross.key_value(hidden).view(-1, *layer.shape[1:])
+            layer.index_copy_(0, batch.slots, keys_values)
