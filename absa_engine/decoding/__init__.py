@@ -1,0 +1,1 @@
+"""The decoding loop, and the strategies that steer it."""

@@ -1,0 +1,160 @@
+"""A lane: one answer being written, with its automaton states and its slots in the cache."""
+
+from collections.abc import Iterable, Sequence, Set
+from copy import copy
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from absa_engine import _native
+from absa_engine.models.batch import Run
+from absa_engine.models.cache import SlotTable
+
+
+class Choice(NamedTuple):
+    """The model's view of one position: its likeliest allowed tokens, best first."""
+
+    tokens: list[int]
+    log_probs: list[float]
+    entropy: float
+
+
+class Lane:
+    """Tokens beyond `position` are provisional: a draft, or text that was rolled back.
+
+    What was computed for them is kept for as long as the lane goes on to write the same tokens.
+    So a good draft saves a step, a bad one changes nothing, and a rollback only moves a position.
+    """
+
+    def __init__(
+        self,
+        prefix: Sequence[int],
+        table: SlotTable,
+        source: Sequence[int],
+        automaton: _native.Automaton | None,
+        end_tokens: Set[int],
+        limit: int,
+    ) -> None:
+        self.limit = limit
+        self.position = 0
+        self.log_probs: list[float] = []  # of the tokens before `position`
+        self._prefix, self._table, self._source = prefix, table, source
+        self._automaton, self._end_tokens = automaton, end_tokens
+        self._tokens: list[int] = []
+        self._states = [_native.START]  # before each token, and after the last
+        self._choices: dict[int, Choice] = {}
+        self._write_forced()
+
+    @property
+    def tokens(self) -> list[int]:
+        return self._tokens[: self.position]
+
+    @property
+    def finished(self) -> bool:
+        return self._states[self.position] == _native.FINISHED
+
+    @property
+    def stopped(self) -> bool:
+        return self.finished or self.position >= self.limit
+
+    @property
+    def choice(self) -> Choice | None:
+        """None until a step has computed it."""
+        return self._choices.get(self.position)
+
+    def write(self, token: int, log_prob: float) -> None:
+        """Append a chosen token, and the forced ones after it."""
+        self._commit(token, log_prob)
+        self._write_forced()
+
+    def rewrite(self, position: int, tokens: Iterable[int]) -> None:
+        """Go back to `position` and write these tokens, which the automaton must accept."""
+        self.position = position
+        del self.log_probs[position:]
+        for token in tokens:
+            self._commit(token, 0.0)
+        self._write_forced()
+
+    def restore(self, position: int) -> None:
+        self.rewrite(position, ())
+
+    def fork(self) -> "Lane":
+        twin = copy(self)
+        twin._table, twin._choices = self._table.fork(), self._choices.copy()
+        twin._tokens, twin._states = self._tokens.copy(), self._states.copy()
+        twin.log_probs = self.log_probs.copy()
+        return twin
+
+    def release(self) -> None:
+        self._table.restore(0)
+
+    def draft(self, boldly: bool) -> None:
+        """Guess at the literals ahead: the near-certain ones, or boldly that a term ends too."""
+        self._forget(self.position)
+        while self._automaton and len(self._tokens) + 1 < self.limit:
+            token, certain = self._automaton.forced(self._states[-1]), True
+            if token == _native.NONE:
+                token, certain = self._automaton.guess(self._states[-1])
+            if token == _native.NONE or token in self._end_tokens or not (certain or boldly):
+                return
+            boldly = boldly and certain
+            self._push(token)
+
+    def next_run(self) -> Run:
+        """Take slots for the tokens that the model has not seen yet."""
+        seen = min(self._table.snapshot(), len(self._prefix) + self.position - 1)
+        self._table.restore(seen)
+        tokens = [*self._prefix[seen:], *self._tokens[max(seen - len(self._prefix), 0) :]]
+        self._table.extend(len(tokens))
+        return Run(tokens, self._table.slots, self._source)
+
+    def open_positions(self) -> list[int]:
+        """Where the model has a choice, from `position` to the end of the draft."""
+        automaton, end = self._automaton, len(self._tokens)
+        if not automaton:
+            return [end]
+        ahead = range(self.position, end + 1)
+        return [at for at in ahead if automaton.forced(self._states[at]) == _native.NONE]
+
+    def distance_to_end(self, position: int) -> int:
+        """How many tokens of the run come after the one that predicts `position`."""
+        return len(self._tokens) - position
+
+    def allowed(self, position: int) -> NDArray[np.int32] | None:
+        return self._automaton.allowed(self._states[position]) if self._automaton else None
+
+    def record(self, position: int, choice: Choice) -> None:
+        self._choices[position] = choice
+
+    def _write_forced(self) -> None:
+        while self._automaton and not self.stopped:
+            token = self._automaton.forced(self._states[self.position])
+            if token == _native.NONE:
+                return
+            self._commit(token, 0.0)
+
+    def _commit(self, token: int, log_prob: float) -> None:
+        if self._tokens[self.position : self.position + 1] != [token]:
+            self._forget(self.position)
+            self._push(token)
+        self.log_probs.append(log_prob)
+        self.position += 1
+
+    def _push(self, token: int) -> None:
+        if self._automaton:
+            state = self._automaton.advance(self._states[-1], token)
+            assert state != _native.NONE, "strategies write allowed tokens only"
+        else:
+            state = _native.FINISHED if token in self._end_tokens else _native.START
+        self._tokens.append(token)
+        self._states.append(state)
+
+    def _forget(self, position: int) -> None:
+        """Drop the tokens from `position` on, and all that depends on them."""
+        if position == len(self._tokens):
+            return
+        for later in range(position + 1, len(self._tokens) + 1):
+            self._choices.pop(later, None)
+        del self._tokens[position:], self._states[position + 1 :]
+        self._table.restore(len(self._prefix) + position)

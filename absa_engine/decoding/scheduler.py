@@ -1,0 +1,50 @@
+"""Admission: which of the waiting texts start now."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+# Enough for GEMMs at full speed, and it bounds the activations of a step.
+_PROMPT_TOKENS_PER_STEP = 2048
+
+
+class Job(NamedTuple):
+    text: str
+    prompt: Sequence[int]
+    limit: int  # on the answer's tokens
+    worst_case: int  # cache slots
+
+
+class Scheduler:
+    """Reserves each job's worst case, so that a running request never waits for memory."""
+
+    def __init__(self, jobs: Sequence[Job], batch_size: int, max_cache_tokens: int | None) -> None:
+        largest = max((job.worst_case for job in jobs), default=0)
+        if max_cache_tokens is not None and largest > max_cache_tokens:
+            raise ValueError(
+                f"max_cache_tokens={max_cache_tokens} is too small: one text may need {largest}. "
+                "Raise it, or lower max_new_tokens."
+            )
+        # Long texts tend to have long answers. Started first, they do not finish alone.
+        self._waiting = sorted(jobs, key=lambda job: len(job.prompt))
+        self._places = batch_size
+        self._slots = largest * batch_size if max_cache_tokens is None else max_cache_tokens
+
+    @property
+    def has_waiting(self) -> bool:
+        return bool(self._waiting)
+
+    def admit(self) -> list[Job]:
+        admitted, tokens = [], 0
+        while self._waiting and self._places and tokens < _PROMPT_TOKENS_PER_STEP:
+            if self._waiting[-1].worst_case > self._slots:
+                break
+            job = self._waiting.pop()
+            admitted.append(job)
+            tokens += len(job.prompt)
+            self._places -= 1
+            self._slots -= job.worst_case
+        return admitted
+
+    def retire(self, job: Job) -> None:
+        self._places += 1
+        self._slots += job.worst_case

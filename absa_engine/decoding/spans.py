@@ -1,0 +1,25 @@
+"""Rollback spans: what is sampled again when one element is uncertain."""
+
+from collections.abc import Sequence
+
+from absa_engine.schema import ELEMENTS
+
+SPANS = ("element", "neighbor", "structural", "quadruple")
+
+
+def covered_elements(span: str, uncertain: str, order: Sequence[str]) -> Sequence[str]:
+    """The shortest stretch of a tuple's elements that covers the span.
+
+    The spans come from the tree aspect > (category, opinion > polarity). In a task without
+    opinions, polarity takes the opinion's place.
+    """
+    siblings = ("category", "opinion" if "opinion" in order else "polarity")
+    subtrees = {"aspect": ELEMENTS, "opinion": ("opinion", "polarity")}
+    wanted = {
+        "element": (uncertain,),
+        "neighbor": siblings if uncertain in siblings else (uncertain,),
+        "structural": subtrees.get(uncertain, (uncertain,)),
+        "quadruple": ELEMENTS,
+    }[span]
+    places = [index for index, element in enumerate(order) if element in wanted]
+    return order[places[0] : places[-1] + 1]

@@ -1,0 +1,65 @@
+"""The per-element vote among the candidates of a rollback."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from absa_engine.grammar.reader import Field
+from absa_engine.grammar.words import as_text
+from absa_engine.schema import term_key
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One way to write the span, and how many samples wrote it."""
+
+    tokens: list[int]  # the answer from its start
+    fields: Sequence[Field]  # of the span
+    votes: int
+    log_prob: float
+
+    @property
+    def values(self) -> list[str]:
+        return values_of(self.fields)
+
+
+def values_of(fields: Sequence[Field]) -> list[str]:
+    return [term_key(as_text(field.spelling)) for field in fields]
+
+
+def elect(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """For each element, the likeliest candidate that holds the winning value."""
+    ranked = sorted(candidates, key=lambda candidate: -candidate.log_prob)
+    tallies = _tallies(ranked)
+    # `max` keeps the first of equals, which gives a tie to the likelier candidate.
+    winners = [
+        max(ranked, key=lambda candidate: tally[candidate.values[index]])
+        for index, tally in enumerate(tallies)
+    ]
+    elected = [winner.values[index] for index, winner in enumerate(winners)]
+    whole = next((candidate for candidate in ranked if candidate.values == elected), None)
+    return [whole] * len(winners) if whole else winners
+
+
+def support(values: Sequence[str], candidates: Sequence[Candidate]) -> int:
+    """The votes for the least supported of a span's values."""
+    return min(tally[value] for tally, value in zip(_tallies(candidates), values, strict=True))
+
+
+def splice(winners: Sequence[Candidate], start: int) -> list[int]:
+    """The span's tokens, each element with the literal after it taken from its winner."""
+    tokens: list[int] = []
+    for index, winner in enumerate(winners):
+        field, later = winner.fields[index], winner.fields[index + 1 :]
+        tokens += winner.tokens[
+            field.start if index else start : later[0].start if later else field.end
+        ]
+    return tokens
+
+
+def _tallies(candidates: Sequence[Candidate]) -> list[Counter[str]]:
+    tallies = [Counter[str]() for _ in candidates[0].fields]
+    for candidate in candidates:
+        for tally, value in zip(tallies, candidate.values, strict=True):
+            tally[value] += candidate.votes
+    return tallies
