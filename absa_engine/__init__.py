@@ -1,0 +1,37 @@
+"""A decoding engine for generative aspect-based sentiment analysis."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from absa_engine.data import read_dataset
+from absa_engine.grammar.templates import Template, get_template
+from absa_engine.metrics import Score, score
+from absa_engine.schema import Example, Prediction, SentimentTuple
+
+if TYPE_CHECKING:
+    from absa_engine.decoding.greedy import Greedy
+    from absa_engine.decoding.hybrid import Hybrid
+    from absa_engine.engine import Engine
+
+__all__ = [
+    "Engine",
+    "Example",
+    "Greedy",
+    "Hybrid",
+    "Prediction",
+    "Score",
+    "SentimentTuple",
+    "Template",
+    "get_template",
+    "read_dataset",
+    "score",
+]
+
+# These need torch, which takes seconds to import. Reading and scoring do without it.
+_IMPORTED_ON_USE = {"Engine": "engine", "Greedy": "decoding.greedy", "Hybrid": "decoding.hybrid"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _IMPORTED_ON_USE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_IMPORTED_ON_USE[name]}"), name)

@@ -1,0 +1,48 @@
+"""Time the engine beside model.generate, in seconds per 100 samples."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from absa_engine.cli import options
+from absa_engine.data import read_dataset
+from absa_engine.profiling.benchmark import Contender, as_table, compare
+
+if TYPE_CHECKING:
+    from absa_engine.profiling.contenders import Setup
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", help="text####[labels] lines, or SemEval XML")
+    count: dict[str, Any] = {"type": options.positive, "metavar": "N"}
+    parser.add_argument("--samples", default=100, help="the first N texts (default: 100)", **count)
+    parser.add_argument("--runs", default=3, help="timed runs of each (default: 3)", **count)
+    parser.add_argument("--no-generate", action="store_true", help="leave model.generate out")
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    options.add_engine_arguments(parser)
+
+
+def run(arguments: Namespace, peers: Sequence[Contender] = ()) -> None:
+    from absa_engine.decoding.options import BATCH_SIZE
+    from absa_engine.profiling.contenders import load_engine, load_generate
+
+    examples = read_dataset(arguments.file)[: arguments.samples]
+    given = setup(arguments)
+    contenders = [Contender("absa-engine", partial(load_engine, given), (BATCH_SIZE,)), *peers]
+    if not arguments.no_generate:
+        contenders.append(Contender("model.generate", partial(load_generate, given), (8, 16, 32)))
+    if arguments.batch_size:
+        contenders = [Contender(one.name, one.load, (arguments.batch_size,)) for one in contenders]
+    results = compare(contenders, examples, arguments.runs)
+    print(json.dumps(list(map(asdict, results))) if arguments.json else as_table(results))
+
+
+def setup(arguments: Namespace) -> "Setup":
+    from absa_engine.profiling.contenders import Setup
+
+    decoding = options.decoding_arguments(arguments)
+    decoding.pop("batch_size", None)
+    return Setup(options.loading_arguments(arguments), decoding)

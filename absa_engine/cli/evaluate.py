@@ -1,0 +1,38 @@
+"""Score a model on a labelled data set."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+
+from absa_engine.cli import options
+from absa_engine.data import read_dataset
+from absa_engine.metrics import score
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", help="text####[labels] lines, or SemEval XML")
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    options.add_engine_arguments(parser)
+
+
+def run(arguments: Namespace) -> None:
+    examples = read_dataset(arguments.file)
+    predictions = options.extract(arguments, [example.text for example in examples])
+    result = score(predictions, examples)
+    figures = {
+        "precision": result.precision,
+        "recall": result.recall,
+        "f1": result.f1,
+        **asdict(result),
+        "texts": len(examples),
+        **{
+            name: sum(getattr(prediction, name) for prediction in predictions)
+            for name in ("truncated", "unreadable", "rollbacks")
+        },
+    }
+    if arguments.json:
+        print(json.dumps(figures))
+        return
+    figures["elements"] = ", ".join(result.elements)
+    for name, value in figures.items():
+        print(f"{name:<11}{value:.2f}" if isinstance(value, float) else f"{name:<11}{value}")

@@ -1,0 +1,139 @@
+"""Times contenders on the same texts, each in its own process and at its own best batch size."""
+
+import statistics
+import sys
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from multiprocessing import get_context
+
+from tqdm.auto import tqdm
+
+from absa_engine.metrics import score
+from absa_engine.schema import Example, Prediction
+
+# Texts and a batch size in, predictions out.
+Extract = Callable[[Sequence[str], int], list[Prediction]]
+
+_WARM_UP = ["the soup was cold , but the staff made up for it .", "lovely view ."]
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    load: Callable[[], Extract]  # called in the contender's own process, so it must pickle
+    batch_sizes: Sequence[int]
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    batch_size: int
+    seconds_per_100: float  # the median
+    runs: list[float]  # each run's seconds per 100 samples
+    f1: float
+    tokens: int  # written in all, end tokens included
+    peak_memory_mb: float
+
+
+def compare(
+    contenders: Sequence[Contender], examples: Sequence[Example], runs: int
+) -> list[Result]:
+    """Runs alternate between the contenders, so that a slow minute is shared by all."""
+    texts = [example.text for example in examples]
+    trials = sum(len(one.batch_sizes) for one in contenders if len(one.batch_sizes) > 1)
+    with ExitStack() as stack:
+        bar = stack.enter_context(tqdm(total=trials + runs * len(contenders), unit="run"))
+
+        def run(process: ProcessPoolExecutor, batch_size: int) -> tuple[float, list[Prediction]]:
+            outcome = process.submit(_timed_run, texts, batch_size).result()
+            bar.update()
+            return outcome
+
+        def best_batch_size(contender: Contender) -> int:
+            if len(contender.batch_sizes) == 1:
+                return contender.batch_sizes[0]
+            # In a process apart, or the largest trial would set the peak memory.
+            with _start(contender) as process:
+                return min(contender.batch_sizes, key=lambda size: run(process, size)[0])
+
+        sizes = list(map(best_batch_size, contenders))
+        processes = [stack.enter_context(_start(contender)) for contender in contenders]
+        rounds = [list(map(run, processes, sizes)) for _ in range(runs)]
+        results = []
+        for index, contender in enumerate(contenders):
+            seconds = [100 * outcomes[index][0] / len(texts) for outcomes in rounds]
+            predictions = rounds[0][index][1]
+            results.append(
+                Result(
+                    contender.name,
+                    sizes[index],
+                    statistics.median(seconds),
+                    seconds,
+                    score(predictions, examples).f1,
+                    sum(len(prediction.token_ids) for prediction in predictions),
+                    processes[index].submit(_peak_memory_mb).result(),
+                )
+            )
+    return results
+
+
+def as_table(results: Sequence[Result]) -> str:
+    """Markdown. The last column is each contender's time over the first one's."""
+    rows = [["engine", "batch", "s / 100", "spread", "F1", "tokens", "peak MB", "time"]]
+    rows += [
+        [
+            result.name,
+            str(result.batch_size),
+            f"{result.seconds_per_100:.2f}",
+            f"{min(result.runs):.2f} to {max(result.runs):.2f}",
+            f"{result.f1:.1f}",
+            str(result.tokens),
+            f"{result.peak_memory_mb:.0f}",
+            f"{result.seconds_per_100 / results[0].seconds_per_100:.2f}x",
+        ]
+        for result in results
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+
+
+def _start(contender: Contender) -> ProcessPoolExecutor:
+    process = ProcessPoolExecutor(1, get_context("spawn"))
+    try:
+        process.submit(_load, contender).result()
+    except BaseException:
+        process.shutdown()
+        raise
+    return process
+
+
+# The rest runs in a contender's process.
+_extract: Extract
+
+
+def _load(contender: Contender) -> None:
+    global _extract
+    _extract = contender.load()
+    _extract(_WARM_UP, len(_WARM_UP))
+
+
+def _timed_run(texts: Sequence[str], batch_size: int) -> tuple[float, list[Prediction]]:
+    start = time.perf_counter()
+    predictions = _extract(texts, batch_size)
+    return time.perf_counter() - start, predictions
+
+
+def _peak_memory_mb() -> float:
+    """Of the GPU if it was used, or else of the process. Loading is included."""
+    import resource
+
+    import torch
+
+    if torch.cuda.is_initialized():
+        return max(map(torch.cuda.max_memory_allocated, range(torch.cuda.device_count()))) / 1e6
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6

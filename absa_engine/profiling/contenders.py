@@ -1,0 +1,104 @@
+"""The engine and `model.generate` as contenders, and what any unconstrained peer needs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import torch
+
+from absa_engine.decoding.options import MAX_NEW_TOKENS
+from absa_engine.engine import Engine
+from absa_engine.grammar.config import CONFIG_NAME, Config
+from absa_engine.grammar.grammar import Grammar
+from absa_engine.grammar.reader import Reader
+from absa_engine.grammar.vocabulary import Vocabulary
+from absa_engine.models.checkpoint import Checkpoint, silence_loading
+from absa_engine.models.families import end_tokens
+from absa_engine.profiling.benchmark import Extract
+from absa_engine.schema import Prediction
+
+
+@dataclass(frozen=True)
+class Setup:
+    loading: Mapping[str, Any]  # arguments of Engine.from_pretrained
+    decoding: Mapping[str, Any]  # arguments of Engine.extract, without the batch size
+
+    @property
+    def max_new_tokens(self) -> int:
+        return self.decoding.get("max_new_tokens", MAX_NEW_TOKENS)
+
+    def checkpoint(self) -> Checkpoint:
+        silence_loading()
+        return Checkpoint(self.loading.get("model"))
+
+    def load_model(self) -> Any:
+        placement = {key: self.loading[key] for key in ("device", "dtype") if key in self.loading}
+        return self.checkpoint().load_model(**placement)
+
+    def grammar(self, ends: Sequence[int] = ()) -> Grammar:
+        checkpoint = self.checkpoint()
+        given = {key: self.loading.get(key) for key in ("task", *(f.name for f in fields(Config)))}
+        config = Config.load(checkpoint.file(CONFIG_NAME), **given)
+        return Grammar(config, Vocabulary(checkpoint.load_tokenizer(), ends))
+
+
+def load_engine(setup: Setup) -> Extract:
+    silence_loading()
+    engine = Engine.from_pretrained(**setup.loading)
+    return lambda texts, size: engine.extract(texts, batch_size=size, **setup.decoding)
+
+
+def load_generate(setup: Setup) -> Extract:
+    model = setup.load_model()
+    grammar = setup.grammar(end_tokens(model))
+
+    def generate(prompts: Sequence[list[int]], size: int) -> list[list[int]]:
+        return generate_greedily(model, prompts, grammar.vocabulary, size, setup.max_new_tokens)
+
+    return peer(grammar, generate, causal=not model.config.is_encoder_decoder)
+
+
+def peer(
+    grammar: Grammar, generate: Callable[[list[list[int]], int], list[list[int]]], *, causal: bool
+) -> Extract:
+    """Put our prompts before a generator of tokens, and our lenient parser after it."""
+
+    def extract(texts: Sequence[str], batch_size: int) -> list[Prediction]:
+        answers = generate(grammar.prompts(texts, causal=causal), batch_size)
+        return [
+            Reader(grammar, text, "none").prediction(tokens, [])
+            for text, tokens in zip(texts, answers, strict=True)
+        ]
+
+    return extract
+
+
+def generate_greedily(
+    model: Any, prompts: Sequence[list[int]], vocabulary: Vocabulary, size: int, limit: int
+) -> list[list[int]]:
+    """`model.generate` on batches of similar length. Each answer stops at its end token."""
+    causal, ends = not model.config.is_encoder_decoder, sorted(vocabulary.end_tokens)
+    answers: list[list[int]] = [[] for _ in prompts]
+    by_length = sorted(range(len(prompts)), key=lambda row: len(prompts[row]))
+    for first in range(0, len(prompts), size):
+        rows = by_length[first : first + size]
+        padded = torch.nn.utils.rnn.pad_sequence(
+            [torch.tensor(prompts[row]) for row in rows],
+            batch_first=True,
+            padding_value=-1,
+            padding_side="left" if causal else "right",
+        ).to(model.device)
+        output = model.generate(
+            input_ids=padded.where(padded >= 0, ends[0]),
+            attention_mask=(padded >= 0).long(),
+            max_new_tokens=limit,
+            do_sample=False,
+            num_beams=1,
+            eos_token_id=ends,
+            pad_token_id=ends[0],
+        )
+        written = output[:, padded.shape[1] if causal else 1 :].tolist()
+        for row, tokens in zip(rows, written, strict=True):
+            stop = next((i for i, token in enumerate(tokens) if token in ends), len(tokens))
+            answers[row] = tokens[: stop + 1]
+    return answers
