@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-# Enough for GEMMs at full speed, and it bounds the activations of a step.
-_PROMPT_TOKENS_PER_STEP = 2048
+# Enough for GEMMs at full speed. More was slower, as activations left the processor's cache.
+_PROMPT_TOKENS_PER_STEP = 768
 
 
 class Job(NamedTuple):

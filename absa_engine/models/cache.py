@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 
 PADDING_SLOT = 0  # all zeros, never given out; masked keys point here
@@ -34,7 +35,7 @@ class KVCache:
         if new <= old:
             return
         for index, layer in enumerate(self.layers):
-            self.layers[index] = layer.new_empty((new, *layer.shape[1:]))
+            self.layers[index] = _empty_like(layer, new)
             self.layers[index][:old] = layer
         self._users += [0] * (new - old)
         # Fresh slots go out last: memory that was never written costs nothing on the CPU.
@@ -57,6 +58,14 @@ class KVCache:
             self._users[slot] -= 1
             if not self._users[slot]:
                 self._free.append(slot)
+
+
+def _empty_like(layer: torch.Tensor, slots: int) -> torch.Tensor:
+    if not layer.is_cpu:
+        return layer.new_empty((slots, *layer.shape[1:]))
+    # NumPy asks Linux for huge pages and torch does not, which costs a page fault every 4 KB.
+    memory = torch.from_numpy(np.empty(slots * layer[0].nbytes, dtype=np.uint8))
+    return memory.view(layer.dtype).view(slots, *layer.shape[1:])
 
 
 class SlotTable:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any, TypeGuard
 
 import torch
 import torch.nn.functional as F
@@ -24,7 +25,7 @@ def live(*layers: nn.Module) -> Linear:
 
 def frozen(*layers: nn.Module) -> Linear:
     """One GEMM on a copy of the weights, for layers that will not change again."""
-    plain = [layer for layer in layers if isinstance(layer, nn.Linear) and is_plain(layer)]
+    plain = [layer for layer in layers if _is_plain(layer)]
     if len(plain) < len(layers):
         return live(*layers)
     weight = _joined([layer.weight for layer in plain])
@@ -34,10 +35,13 @@ def frozen(*layers: nn.Module) -> Linear:
     return _dense(weight, bias)
 
 
-def is_plain(layer: nn.Module) -> bool:
+def _is_plain(layer: nn.Module) -> TypeGuard[nn.Linear]:
     """Whether the layer is no more than its weight and bias."""
-    hooked = layer._forward_hooks or layer._forward_pre_hooks
-    return type(layer) is nn.Linear and not hooked and type(layer.weight) is nn.Parameter
+    return type(layer) is nn.Linear and type(layer.weight) is nn.Parameter and not _is_hooked(layer)
+
+
+def _is_hooked(layer: nn.Module) -> bool:
+    return bool(layer._forward_hooks or layer._forward_pre_hooks)
 
 
 def _joined(parts: Sequence[Tensor]) -> Tensor:
@@ -45,12 +49,39 @@ def _joined(parts: Sequence[Tensor]) -> Tensor:
 
 
 def _live_layer(layer: nn.Module) -> Linear:
-    if isinstance(layer, nn.Linear) and is_plain(layer):
+    if _is_plain(layer):
         return _dense(layer.weight, layer.bias)
+    if _is_plain_lora(layer):
+        return _lora(layer)
     weight = getattr(layer, "weight", None)
     if isinstance(weight, Tensor) and weight.dtype == torch.float32:
         return lambda x: layer(x.float())  # a half-precision T5 keeps some layers in fp32
     return layer
+
+
+def _is_plain_lora(layer: Any) -> bool:
+    return (type(layer).__module__, type(layer).__name__) == (
+        "peft.tuners.lora.layer",
+        "Linear",
+    ) and not (layer.merged or layer.disable_adapters or layer.lora_variant or _is_hooked(layer))
+
+
+def _lora(layer: Any) -> Linear:
+    """PEFT's own forward would run the base layer, which is most of the work, through MKL."""
+    base = _live_layer(layer.base_layer)
+    adapters = [
+        (_live_layer(layer.lora_A[name]), _live_layer(layer.lora_B[name]), layer.scaling[name])
+        for name in layer.active_adapters
+        if name in layer.lora_A
+    ]
+
+    def forward(x: Tensor) -> Tensor:
+        result = base(x)
+        for down, up, scale in adapters:
+            result.add_(up(down(x)), alpha=scale)
+        return result
+
+    return forward
 
 
 def _dense(weight: Tensor, bias: Tensor | None) -> Linear:
@@ -75,7 +106,7 @@ class OutputLayer:
 
     def __init__(self, layer: nn.Module) -> None:
         self._whole = live(layer)
-        self._plain = layer if isinstance(layer, nn.Linear) and is_plain(layer) else None
+        self._plain = layer if _is_plain(layer) else None
 
     def __call__(self, hidden: Tensor, tokens: Tensor | None) -> Tensor:
         if tokens is None:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from absa_engine.models.attention import Heads
 from absa_engine.models.linear import Binder, OutputLayer
 from absa_engine.models.transformer import (
     Block,
@@ -28,10 +29,12 @@ def build(model: Any, bind: Binder) -> Transformer:
         embed=body.embed_tokens,
         blocks=[_block(layer, bind) for layer in body.layers],
         final_norm=_norm(body.norm),
-        heads=config.num_attention_heads,
-        kv_heads=config.num_key_value_heads,
-        head_dim=attention.head_dim,
-        scale=attention.scaling,
+        heads=Heads(
+            config.num_attention_heads,
+            config.num_key_value_heads,
+            attention.head_dim,
+            attention.scaling,
+        ),
         dtype=body.norm.weight.dtype,
         rotary=_rotary(body.rotary_emb),
     )

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from absa_engine.models.attention import PositionBias
+from absa_engine.models.attention import Heads, PositionBias
 from absa_engine.models.linear import Binder, OutputLayer
 from absa_engine.models.transformer import (
     Block,
@@ -44,10 +44,7 @@ def _stack(stack: Any, config: Any, bind: Binder, output_factor: float) -> Stack
         embed=stack.embed_tokens,
         blocks=[_block(block, config, bind) for block in stack.block],
         final_norm=_norm(stack.final_layer_norm, output_factor),
-        heads=config.num_heads,
-        kv_heads=config.num_heads,
-        head_dim=config.d_kv,
-        scale=1.0,
+        heads=Heads(config.num_heads, config.num_heads, config.d_kv, scale=1.0),
         dtype=stack.final_layer_norm.weight.dtype,
         position_bias=_position_bias(stack.block[0].layer[0].SelfAttention),
     )

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from absa_engine.models.attention import Attention, PositionBias
+from absa_engine.models.attention import Attention, Heads, PositionBias
 from absa_engine.models.batch import Batch
 from absa_engine.models.cache import KVCache
 from absa_engine.models.linear import Linear, OutputLayer
@@ -56,30 +56,26 @@ class Stack:
     embed: Function
     blocks: Sequence[Block]
     final_norm: Function
-    heads: int
-    kv_heads: int
-    head_dim: int
-    scale: float
+    heads: Heads
     dtype: torch.dtype
     position_bias: PositionBias | None = None
     rotary: Rotary | None = None
 
     def __call__(self, batch: Batch, cache: KVCache | None, rows: Tensor | None = None) -> Tensor:
         """The final hidden states of `rows`, or of every token."""
-        attend = Attention(batch.own, batch.positions, self.position_bias, self.scale, self.dtype)
-        attend_source = batch.cross and Attention(
-            batch.cross, batch.positions, None, self.scale, self.dtype
-        )
+        shared = batch.positions, self.heads, self.dtype
+        attend = Attention(batch.own, *shared, self.position_bias)
+        attend_source = batch.cross and Attention(batch.cross, *shared)
         rotate = self.rotary(batch.positions) if self.rotary else None
         x = self.embed(batch.tokens).float()
         for index, block in enumerate(self.blocks):
             heads = self._split_heads(block.query_key_value(block.attention_norm(x)))
             if rotate:
-                rotate(heads[:, : -self.kv_heads])
-            keys_values = heads[:, self.heads :].unflatten(1, (2, self.kv_heads))
+                rotate(heads[:, : -self.heads.key])
+            keys_values = heads[:, self.heads.query :].unflatten(1, (2, -1))
             if cache:
                 keys_values = cache.layers[index].index_copy_(0, batch.slots, keys_values)
-            x += block.attention_output(attend(heads[:, : self.heads], keys_values))
+            x += block.attention_output(attend(heads[:, : self.heads.query], keys_values))
             if block.cross and attend_source:
                 queries = self._split_heads(block.cross.query(block.cross.norm(x)))
                 x += block.cross.output(attend_source(queries, keys_values))
@@ -89,7 +85,7 @@ class Stack:
         return self.final_norm(x)
 
     def _split_heads(self, x: Tensor) -> Tensor:
-        return x.unflatten(1, (-1, self.head_dim))
+        return x.view(x.shape[0], -1, self.heads.dim)
 
 
 @dataclass(frozen=True)
@@ -103,7 +99,7 @@ class Transformer:
     max_positions: int | None = None
 
     def new_cache(self, limit: int | None = None) -> KVCache:
-        shape = (2, self.decoder.kv_heads, self.decoder.head_dim)
+        shape = (2, self.decoder.heads.key, self.decoder.heads.dim)
         return KVCache(len(self.decoder.blocks), shape, self.decoder.dtype, self.device, limit)
 
     def encode(self, batch: Batch, cache: KVCache) -> None:
