@@ -20,7 +20,7 @@ from absa_engine.grammar.templates import Template
 from absa_engine.grammar.vocabulary import Vocabulary
 from absa_engine.models import linear
 from absa_engine.models.checkpoint import Checkpoint
-from absa_engine.models.families import build_transformer, end_tokens, unwrap, without_dropout
+from absa_engine.models.families import build_transformer, end_tokens, without_dropout
 from absa_engine.models.transformer import Transformer
 from absa_engine.schema import Prediction
 
@@ -51,7 +51,7 @@ class Engine:
         self.tokenizer = tokenizer
         self.max_cache_tokens = max_cache_tokens
         outputs = build_transformer(model, linear.live).vocabulary_size
-        self._grammar = Grammar(self.config, Vocabulary(tokenizer, end_tokens(unwrap(model))))
+        self._grammar = Grammar(self.config, Vocabulary(tokenizer, end_tokens(model)))
         if (tokens := len(self._grammar.vocabulary.token_bytes)) > outputs:
             raise ValueError(
                 f"The tokenizer has {tokens} tokens, but the model only {outputs}. "
@@ -139,7 +139,7 @@ class Engine:
                 yield model
 
     def _prompts(self, texts: Sequence[str], model: Transformer) -> dict[str, list[int]]:
-        distinct = [text for text in dict.fromkeys(texts) if text.strip()]
+        distinct = [text for text in dict.fromkeys(texts) if not self._grammar.is_blank(text)]
         prompts = self._grammar.prompts(distinct, causal=model.encoder is None)
         limit = min(MAX_PROMPT_TOKENS, (model.max_positions or MAX_PROMPT_TOKENS + 1) - 1)
         for text, prompt in zip(distinct, prompts, strict=True):

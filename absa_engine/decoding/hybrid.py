@@ -54,29 +54,26 @@ class Hybrid:
         return self.rollbacks * min(_longest_span(prompt_length), limit)
 
     def decode(self, request: Request) -> Decoding:
-        voted_until = 0
+        voted: set[tuple[int, str]] = set()
+        return decode_greedily(request, partial(self._review, request, voted))
 
-        def review(position: int, choice: Choice) -> Decoding:
-            nonlocal voted_until
-            if position < voted_until or choice.entropy <= self.threshold:
-                return
-            if rollback := self._rollback_for(request, position, choice):
-                voted_until = yield from rollback.run(self.rollbacks, partial(self._draw, request))
-
-        return decode_greedily(request, review)
-
-    def _rollback_for(self, request: Request, position: int, choice: Choice) -> Rollback | None:
-        grammar, fields = request.reader.grammar, request.reader.fields(request.lane.tokens)
+    def _review(
+        self, request: Request, voted: set[tuple[int, str]], position: int, choice: Choice
+    ) -> Decoding:
+        """Roll back if the choice was uncertain, and its element has not been voted on."""
+        grammar = request.reader.grammar
+        if merge_endings(choice, position, grammar).entropy <= self.threshold:
+            return
+        fields = request.reader.fields(request.lane.tokens)
         owner = next((field for field in fields if field.start <= position < field.end), None)
-        if owner is None or merge_endings(choice, grammar).entropy <= self.threshold:
-            return None
+        if owner is None or (owner.tuple_index, owner.element) in voted:
+            return
         elements = covered_elements(self.span, owner.element, grammar.template.order)
-        first = next(
-            field
-            for field in fields
-            if (field.tuple_index, field.element) == (owner.tuple_index, elements[0])
-        )
-        return Rollback(request, first, elements, _longest_span(request.prompt_length))
+        voted.update((owner.tuple_index, element) for element in elements)
+        own = {field.element: field for field in fields if field.tuple_index == owner.tuple_index}
+        longest = _longest_span(request.prompt_length)
+        rollback = Rollback(request, own[elements[0]], elements, longest)
+        yield from rollback.run(self.rollbacks, partial(self._draw, request))
 
     def _draw(self, request: Request, choice: Choice, lane: int, position: int) -> int:
         draw = sampling.uniform(request.seed, request.text, lane, position)

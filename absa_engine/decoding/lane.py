@@ -89,20 +89,10 @@ class Lane:
     def release(self) -> None:
         self._table.restore(0)
 
-    def draft(self, boldly: bool) -> None:
-        """Guess at the literals ahead: the near-certain ones, or boldly that a term ends too."""
+    def next_run(self, bold_draft: bool) -> Run:
+        """Take slots for the tokens that the model has not seen yet, and for a new draft."""
         self._forget(self.position)
-        while self._automaton and len(self._tokens) + 1 < self.limit:
-            token, certain = self._automaton.forced(self._states[-1]), True
-            if token == _native.NONE:
-                token, certain = self._automaton.guess(self._states[-1])
-            if token == _native.NONE or token in self._end_tokens or not (certain or boldly):
-                return
-            boldly = boldly and certain
-            self._push(token)
-
-    def next_run(self) -> Run:
-        """Take slots for the tokens that the model has not seen yet."""
+        self._draft(bold_draft)
         seen = min(self._table.snapshot(), len(self._prefix) + self.position - 1)
         self._table.restore(seen)
         tokens = [*self._prefix[seen:], *self._tokens[max(seen - len(self._prefix), 0) :]]
@@ -126,6 +116,17 @@ class Lane:
 
     def record(self, position: int, choice: Choice) -> None:
         self._choices[position] = choice
+
+    def _draft(self, boldly: bool) -> None:
+        """Guess at the literals ahead: the near-certain ones, or boldly that a term ends too."""
+        while self._automaton and len(self._tokens) + 1 < self.limit:
+            token, certain = self._automaton.forced(self._states[-1]), True
+            if token == _native.NONE:
+                token, certain = self._automaton.guess(self._states[-1])
+            if token == _native.NONE or token in self._end_tokens or not (certain or boldly):
+                return
+            boldly = boldly and certain
+            self._push(token)
 
     def _write_forced(self) -> None:
         while self._automaton and not self.stopped:

@@ -14,10 +14,6 @@ from absa_engine.models.batch import Run, pack
 from absa_engine.models.cache import SlotTable
 from absa_engine.models.transformer import Transformer
 
-# With few lanes a step's time goes to reading the weights, so tokens wasted on drafts are free.
-_LANES_FOR_BOLD_DRAFTS = 8
-_TYPICAL_ANSWER_TOKENS = 64
-
 
 @dataclass
 class _Running:
@@ -35,20 +31,16 @@ class Loop:
 
     def run(self, prompts: Mapping[str, Sequence[int]]) -> Iterator[Request]:
         """Decode each text from its prompt, and yield the requests as they finish."""
-        options, strategy = self._options, self._options.strategy
+        options = self._options
+        k, whole_row_entropy = options.strategy.top_tokens, options.strategy.whole_row_entropy
         jobs = [self._job(text, prompt) for text, prompt in prompts.items()]
         scheduler = Scheduler(jobs, options.batch_size, options.max_cache_tokens)
-        longest = sorted(len(job.prompt) for job in jobs)[-options.batch_size :]
-        self._cache.grow(sum(longest) + len(longest) * _TYPICAL_ANSWER_TOKENS)
+        self._cache.grow(scheduler.likely_slots())
 
         running: list[_Running] = []
         while running or scheduler.has_waiting:
             running += self._start(scheduler.admit())
-            lanes = [lane for one in running for lane in one.lanes]
-            for lane in lanes:
-                lane.draft(boldly=len(lanes) <= _LANES_FOR_BOLD_DRAFTS)
-            if lanes:
-                k, whole_row_entropy = strategy.top_tokens, strategy.whole_row_entropy
+            if lanes := [lane for one in running for lane in one.lanes]:
                 run_step(self._model, self._cache, lanes, k, whole_row_entropy)
             for one in running:
                 one.lanes = next(one.decoding, [])

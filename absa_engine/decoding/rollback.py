@@ -6,11 +6,10 @@ from collections.abc import Callable, Generator, Sequence
 
 from absa_engine.decoding import voting
 from absa_engine.decoding.lane import Choice, Lane
-from absa_engine.decoding.strategy import Request
+from absa_engine.decoding.strategy import Decoding, Request
 from absa_engine.decoding.voting import Candidate
 from absa_engine.grammar.grammar import Grammar
 from absa_engine.grammar.reader import Field
-from absa_engine.schema import TERMS
 
 # From a choice, a sample's number and a position to the rank of the token drawn.
 Draw = Callable[[Choice, int, int], int]
@@ -24,13 +23,13 @@ class Rollback:
         self._tuple_index, self._start = first.tuple_index, first.start
         self._limit = min(request.lane.limit, first.start + longest)
 
-    def run(self, samples: int, draw: Draw) -> Generator[list[Lane], None, int]:
-        """Returns the position up to which the answer is settled."""
+    def run(self, samples: int, draw: Draw) -> Decoding:
+        """Leaves the request at the span's end, or as it was if no sample wrote the span."""
         request = self._request
         request.rollbacks += 1
         candidates = yield from self._sample(samples, draw)
         if not candidates:
-            return request.lane.position
+            return
         written = list(candidates.values())
         winners = voting.elect(written)
         values = [winner.values[index] for index, winner in enumerate(winners)]
@@ -47,7 +46,6 @@ class Rollback:
         lane.limit, request.lane = request.lane.limit, lane
         lane.rewrite(self._start, tokens)
         lane.log_probs[self._start] = math.log(voting.support(values, written) / samples)
-        return self._start + len(tokens)
 
     def _sample(
         self, samples: int, draw: Draw
@@ -81,7 +79,7 @@ class Rollback:
     def _branch(
         self, lane: Lane, choice: Choice, riders: Sequence[int], draw: Draw
     ) -> list[tuple[Lane, list[int]]]:
-        choice = merge_endings(choice, self._request.reader.grammar)
+        choice = merge_endings(choice, lane.position, self._request.reader.grammar)
         by_rank = defaultdict(list)
         for rider in riders:
             by_rank[draw(choice, rider, lane.position)].append(rider)
@@ -108,15 +106,14 @@ class Rollback:
         return voting.values_of(self._whole_span(reader.fields(answer))) == values
 
 
-def merge_endings(choice: Choice, grammar: Grammar) -> Choice:
+def merge_endings(choice: Choice, position: int, grammar: Grammar) -> Choice:
     """Count stopping and beginning another tuple as one token, the likelier of the two.
 
-    Where a tuple ends in a term, either one ends that term, and which it is says nothing about it.
+    That choice can share a position with an element's: at the answer's start, and at the end of a
+    term that ends its tuple. It says nothing about the element.
     """
-    if grammar.template.order[-1] not in TERMS:
-        return choice
     options = dict(zip(choice.tokens, choice.log_probs, strict=True))
-    endings = [token for token in options if grammar.leaves_tuple(token)]
+    endings = [token for token in options if grammar.stops_or_goes_on(token, position)]
     if len(endings) < 2:
         return choice
     parts = [options.pop(token) for token in endings]

@@ -15,6 +15,9 @@ from absa_engine.models.batch import Batch, as_index, pack
 from absa_engine.models.cache import KVCache
 from absa_engine.models.transformer import Transformer
 
+# With few lanes a step's time goes to reading the weights, so tokens wasted on drafts are free.
+_LANES_FOR_BOLD_DRAFTS = 8
+
 
 class StepInput(NamedTuple):
     batch: Batch
@@ -42,7 +45,7 @@ def run_step(
     """Give each lane its next choice, and those along its draft."""
     runs, rows, places, end = [], [], [], -1
     for lane in lanes:
-        runs.append(lane.next_run())
+        runs.append(lane.next_run(bold_draft=len(lanes) <= _LANES_FOR_BOLD_DRAFTS))
         end += len(runs[-1].tokens)
         for position in lane.open_positions():
             rows.append(end - lane.distance_to_end(position))

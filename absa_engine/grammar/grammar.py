@@ -10,6 +10,7 @@ from absa_engine.grammar.skeleton import compile_skeleton
 from absa_engine.grammar.source import Source, spellings
 from absa_engine.grammar.vocabulary import Vocabulary
 from absa_engine.grammar.words import Words
+from absa_engine.schema import TERMS
 
 
 class Grammar:
@@ -23,7 +24,9 @@ class Grammar:
         written = {element: words.written for element, words in self.words.items()}
         self.skeleton = compile_skeleton(template, written, vocabulary, config.allow_empty)
         self.parser = Parser(template, written)
-        self._endings = vocabulary.spell([template.followers[-1], template.closing])
+        self._openings = vocabulary.spell([template.opening], at_start=True)
+        endings = [template.followers[-1], template.closing]
+        self._after_last_term = vocabulary.spell(endings if template.order[-1] in TERMS else [])
         self._normalisation = config.normalisation
         self._spell = lru_cache(maxsize=1 << 16)(
             partial(spellings, vocabulary=vocabulary, normalisation=config.normalisation)
@@ -41,9 +44,14 @@ class Grammar:
     def source(self, text: str) -> Source:
         return Source(text, self._spell)
 
-    def leaves_tuple(self, token: int) -> bool:
-        """Whether a token after a tuple's last value would stop, or lead to another tuple."""
+    def is_blank(self, text: str) -> bool:
+        """Whether the tokenizer sees nothing in the text but white space."""
+        return all(b"" in self._spell(character) for character in text)
+
+    def stops_or_goes_on(self, token: int, position: int) -> bool:
+        """Whether a token ends the answer, or begins a tuple where the answer could end."""
         [piece] = self.vocabulary.pieces([token])
+        literals = self._after_last_term if position else self._openings
         return token in self.vocabulary.end_tokens or (
-            bool(piece.strip()) and any(ending.startswith(piece) for ending in self._endings)
+            bool(piece.strip()) and any(literal.startswith(piece) for literal in literals)
         )

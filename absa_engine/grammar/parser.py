@@ -23,7 +23,7 @@ class Parser:
 
     def __init__(self, template: Template, words: Mapping[str, Iterable[bytes]]) -> None:
         self._order = template.order
-        self._opening = _literal(template.opening)
+        self._opening = _literal(template.opening.strip())
         *self._followers, self._between = map(_literal, template.followers)
         closers = template.literals[-1].strip() or template.separator.strip()
         self._closers = _literal(closers) if closers else regex.compile(b"(?!)")

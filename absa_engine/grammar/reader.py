@@ -88,6 +88,8 @@ class Reader:
         pieces = self.grammar.vocabulary.pieces(tokens)
         answer, token_ends = b"".join(pieces), list(accumulate(map(len, pieces)))
         finished = self._is_finished(tokens)
+        if finished and not answer.strip():
+            return [], 0
         if self.automaton:
             values, passed_over = self._path_values(self.automaton.boundaries(tokens), answer), 0
         else:

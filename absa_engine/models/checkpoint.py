@@ -1,18 +1,21 @@
 """Finds a checkpoint's files and loads its weights."""
 
 import logging
+import re
 import warnings
 from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 from transformers.utils import cached_file
 from transformers.utils import logging as transformers_logging
 
-from absa_engine.models.families import check_family, unwrap
+from absa_engine.models.families import check_adapters, check_family
 
 DEFAULT_MODEL = Path(__file__).parent.parent / "default_model"
+_EMBEDDING = re.compile(r"\.(shared|embed_tokens|lm_head)(\.base_layer)?\.weight$")
 _DTYPES = {
     name: dtype
     for dtype, names in [
@@ -41,8 +44,12 @@ class Checkpoint:
         return Path(path) if path else None
 
     def load_tokenizer(self) -> Any:
-        has_own = self.file("tokenizer_config.json") or not self._is_adapter
-        return AutoTokenizer.from_pretrained(self.name if has_own else self._base().name)
+        # Given a folder without these, transformers makes up a tokenizer that knows no words.
+        if any(map(self.file, ("tokenizer.json", "spiece.model", "tokenizer.model", "vocab.json"))):
+            return AutoTokenizer.from_pretrained(self.name)
+        if self._is_adapter:
+            return self._base().load_tokenizer()
+        raise ValueError(f"{self.name} has no tokenizer. Add it with tokenizer.save_pretrained.")
 
     def load_model(
         self, device: str | torch.device | None = None, dtype: str | torch.dtype = "float32"
@@ -53,20 +60,34 @@ class Checkpoint:
         target = _resolve_device(device)
         # Layers draw random weights before the stored ones replace them.
         with torch.random.fork_rng(devices=[]):
-            model = self._load_merged(_DTYPES[dtype])
-        return model.to(target).eval()
+            return self._load(_DTYPES[dtype]).to(target).eval()
 
-    def _load_merged(self, dtype: torch.dtype) -> Any:
-        if not self._is_adapter:
-            config = AutoConfig.from_pretrained(self.name)
-            check_family(config.model_type)
-            loader = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
-            return loader.from_pretrained(self.name, dtype=dtype)
-        from peft import PeftModel
+    def _load(self, dtype: torch.dtype) -> Any:
+        try:
+            return self._load_adapter(dtype) if self._is_adapter else self._load_whole(dtype)
+        except (SafetensorError, RuntimeError) as error:
+            cause = " ".join(str(error).split())[:300]
+            raise ValueError(f"Cannot load the weights of {self.name}: {cause}") from error
 
-        base = self._base()._load_merged(dtype)
+    def _load_whole(self, dtype: torch.dtype) -> Any:
+        config = AutoConfig.from_pretrained(self.name)
+        check_family(config.model_type)
+        loader = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+        model, report = loader.from_pretrained(self.name, dtype=dtype, output_loading_info=True)
+        if missing := sorted(report["missing_keys"]):
+            raise ValueError(f"{self.name} lacks {len(missing)} weights, such as {missing[0]}.")
+        return model
+
+    def _load_adapter(self, dtype: torch.dtype) -> Any:
+        from peft import PeftModel, load_peft_weights
+
+        base = self._base()._load(dtype)
+        # An adapter trained with added tokens brings embeddings of their size.
+        for name, weight in load_peft_weights(self.name, device="cpu").items():
+            if _EMBEDDING.search(name) and len(weight) != base.config.vocab_size:
+                base.resize_token_embeddings(len(weight), mean_resizing=False)
         adapted = PeftModel.from_pretrained(base, self.name, torch_device="cpu")
-        unwrap(adapted)
+        check_adapters(adapted)
         with warnings.catch_warnings():
             # Flan-T5's config claims a tie that its weights never had. We read lm_head itself.
             warnings.filterwarnings("ignore", "Input and output embeddings are no longer tied")

@@ -21,19 +21,23 @@ def check_family(model_type: str | None) -> None:
         )
 
 
-def unwrap(model: Any) -> Any:
-    """The transformers model inside a PEFT model. Its layers still hold the adapters."""
+def check_adapters(model: Any) -> None:
     for config in getattr(model, "peft_config", {}).values():
         if config.is_prompt_learning or config.is_adaption_prompt:
             raise ValueError(f"{config.peft_type.value} adapters are not supported. Use LoRA.")
         if getattr(config, "alora_invocation_tokens", None):
             raise ValueError("Activated LoRA adapters are not supported. Use plain LoRA.")
+
+
+def _unwrap(model: Any) -> Any:
+    """The transformers model inside a PEFT model. Its layers still hold the adapters."""
     return model.get_base_model() if hasattr(model, "get_base_model") else model
 
 
 @torch.no_grad()
 def build_transformer(model: Any, bind: Binder) -> Transformer:
-    model = unwrap(model)
+    check_adapters(model)
+    model = _unwrap(model)
     model_type = getattr(getattr(model, "config", None), "model_type", None)
     check_family(model_type)
     if not hasattr(model, "lm_head"):
@@ -48,7 +52,7 @@ def build_transformer(model: Any, bind: Binder) -> Transformer:
 
 def end_tokens(model: Any) -> list[int]:
     """The tokens at which `model.generate` would stop."""
-    tokens = model.generation_config.eos_token_id
+    tokens = _unwrap(model).generation_config.eos_token_id
     return [tokens] if isinstance(tokens, int) else list(tokens or ())
 
 

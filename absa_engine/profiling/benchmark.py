@@ -45,7 +45,8 @@ def compare(
     texts = [example.text for example in examples]
     trials = sum(len(one.batch_sizes) for one in contenders if len(one.batch_sizes) > 1)
     with ExitStack() as stack:
-        bar = stack.enter_context(tqdm(total=trials + runs * len(contenders), unit="run"))
+        # The delay holds the bar back until the first run, so an error in loading stands alone.
+        bar = stack.enter_context(tqdm(total=trials + runs * len(contenders), unit="run", delay=1))
 
         def run(process: ProcessPoolExecutor, batch_size: int) -> tuple[float, list[Prediction]]:
             outcome = process.submit(_timed_run, texts, batch_size).result()
