@@ -1,0 +1,166 @@
+"""Hybrid sampling on scripted models, with scripted draws."""
+
+from collections import Counter
+
+import pytest
+
+from absa_engine import Hybrid, Template, get_template
+from absa_engine.decoding import sampling
+from absa_engine.decoding.lane import Choice
+from absa_engine.decoding.spans import covered_elements
+from absa_engine.schema import ELEMENTS
+from tests.builders import quad, values
+from tests.scripted import scripted_engine
+
+TEXT = "good soup, fine fish, nice rice, $9"
+ELEMENT_OF = {element[0]: element for element in ELEMENTS}
+
+
+@pytest.fixture(params=["spans", "none"])
+def decode(request, monkeypatch):
+    """Each sample draws its own fixed number at every position: low picks the likeliest token."""
+
+    def run(engine, draws, **settings):
+        monkeypatch.setattr(sampling, "uniform", lambda seed, text, lane, position: draws[lane])
+        strategy = Hybrid(**{"rollbacks": len(draws), "temperature": 1.0} | settings)
+        return engine.extract(TEXT, strategy=strategy, constraint=request.param)[0]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("order", "span", "covered"),
+    [
+        ("acop", "element", "a c o p"),
+        ("acop", "neighbor", "a co co p"),
+        ("acop", "structural", "acop c op p"),
+        ("acop", "quadruple", "acop acop acop acop"),
+        ("aocp", "structural", "aocp ocp c p"),
+        ("acp", "neighbor", "a cp cp"),
+        ("ap", "neighbor", "a p"),
+    ],
+)
+def test_spans(order, span, covered):
+    order = [ELEMENT_OF[letter] for letter in order]
+    found = [covered_elements(span, element, order) for element in order]
+    assert " ".join("".join(element[0] for element in one) for one in found) == covered
+
+
+@pytest.mark.parametrize("template", ["tree", "mvp"])
+@pytest.mark.parametrize(
+    "rival",
+    [
+        quad("fish"),
+        quad("soup", "fine"),
+        quad("soup", "good soup"),
+        quad("soup", None),
+        quad("soup", category="SERVICE#GENERAL"),
+        quad("soup", polarity="negative"),
+    ],
+)
+def test_the_majority_replaces_the_greedy_text(decode, template, rival):
+    after = quad("rice", "nice")
+    engine = scripted_engine({(quad("soup"), after): 0.55, (rival, after): 0.45}, template=template)
+    found = decode(engine, [0.1, 0.9, 0.9, 0.1, 0.9], span="element")
+    assert values(found.tuples) == values([rival, after])
+    assert [one.confidence for one in found.tuples] == pytest.approx([0.6, 1.0], abs=1e-4)
+    assert found.rollbacks == 1
+
+
+def test_the_greedy_text_has_no_vote_and_a_tie_goes_to_the_likelier(decode):
+    engine = scripted_engine({(quad("soup"),): 0.55, (quad("fish"),): 0.45})
+    assert decode(engine, [0.9]).tuples[0].aspect == "fish"
+    assert decode(engine, [0.9, 0.1]).tuples[0].aspect == "soup"
+
+
+def test_the_span_decides_what_is_sampled_again(decode):
+    """The aspect is uncertain. The polarity, at 0.33 nats, is not."""
+    polarities = {"positive": 0.9, "negative": 0.1}
+    script = {(quad(a, polarity=p),): w for a in ("soup", "fish") for p, w in polarities.items()}
+    engine = scripted_engine(script)
+    for span, polarity in {"element": "positive", "structural": "negative"}.items():
+        assert decode(engine, [0.95], span=span).tuples[0].polarity == polarity
+
+
+@pytest.mark.parametrize("template", ["tree", "mvp"])
+def test_the_winner_may_be_a_mix_that_no_lane_wrote(decode, template):
+    mix, after = quad("soup", "nice"), quad("rice", "fine")
+    script = {(quad("soup", "good"),): 0.3, (quad("soup", "fine"),): 0.29, (mix, after): 0.001}
+    script[(quad("fish", "nice"),)] = 0.41
+    # Soup has four votes of seven, and its opinions two each, against three for "nice".
+    found = decode(scripted_engine(script, template=template), [0.1] * 2 + [0.55] * 2 + [0.9] * 3)
+    assert values(found.tuples) == values([mix, after])
+    assert found.tuples[0].confidence == pytest.approx(3 / 7, abs=1e-4)
+
+
+def test_a_mix_whose_tokens_clash_gives_way_to_a_candidate(decode):
+    """One token writes both the "(" after the aspect and the "$" of the opinion."""
+    template = Template("Review: {text}\nOpinions:", "{aspect}({opinion}", ";")
+    script = {"soup(good": 0.3, "soup(fine": 0.29, "fish($": 0.41}
+    engine = scripted_engine(script, template=template, task=None)
+    [found] = decode(engine, [0.1] * 2 + [0.55] * 2 + [0.9] * 3).tuples
+    assert (found.aspect, found.opinion) in [("soup", "good"), ("soup", "$")]
+
+
+@pytest.mark.parametrize("template", ["tree", "mvp", get_template("mvp", "acos", ELEMENTS[::-1])])
+def test_the_choice_to_stop_triggers_nothing(decode, template):
+    script = {(quad("soup"),): 0.45, (quad("soup"), quad("fish")): 0.55}
+    found = decode(scripted_engine(script, template=template), [0.9])
+    assert (len(found.tuples), found.rollbacks) == (2, 0)
+
+
+def test_an_empty_answer_is_a_choice_to_stop_too(decode):
+    engine = scripted_engine({(): 0.45, (quad("soup"),): 0.55}, allow_empty=True)
+    found = decode(engine, [0.9])
+    assert (len(found.tuples), found.rollbacks) == (1, 0)
+
+
+def test_a_term_that_goes_on_after_its_vote_triggers_nothing_again(decode):
+    """After "soup," the aspect looks whole, but the text has that comma too."""
+    script = {(quad("soup, fine"),): 0.3, (quad("soup"),): 0.25, (quad("rice"),): 0.45}
+    found = decode(scripted_engine(script), [0.1], span="element")
+    assert (found.tuples[0].aspect, found.rollbacks) == ("soup, fine", 1)
+
+
+def test_samples_that_agree_share_one_lane(decode):
+    engine = scripted_engine({(quad("soup"),): 0.55, (quad("fish"),): 0.45})
+    decode(engine, [0.1] * 25 + [0.9] * 25)
+    assert max(engine._weights.decoder.runs) == 2
+
+
+def test_vocabulary_entropy_sees_tokens_that_are_not_allowed():
+    engine = scripted_engine({(quad("soup"),): 0.5, (quad("steak"),): 0.5})
+    for entropy, rollbacks in {"allowed": 0, "vocabulary": 1}.items():
+        [found] = engine.extract(TEXT, strategy=Hybrid(entropy=entropy))
+        assert (found.tuples[0].aspect, found.rollbacks) == ("soup", rollbacks)
+
+
+def test_a_sample_that_breaks_the_template_has_no_vote():
+    engine = scripted_engine({(quad("soup"),): 0.51, " (fish": 0.49})
+    for seed in range(8):
+        [found] = engine.extract(TEXT, strategy=Hybrid(rollbacks=2), constraint="none", seed=seed)
+        assert values(found.tuples) == values([quad("soup")])
+
+
+@pytest.mark.parametrize(
+    ("top_k", "top_p", "temperature", "shares"),
+    [
+        (3, 1.0, 1.0, [0.5, 0.3, 0.2]),
+        (2, 1.0, 1.0, [0.625, 0.375, 0]),
+        (3, 0.7, 1.0, [0.625, 0.375, 0]),
+        (3, 1.0, 0.5, [25 / 38, 9 / 38, 4 / 38]),
+    ],
+)
+def test_sampling_distribution(top_k, top_p, temperature, shares):
+    choice = Choice([7, 8, 9], [-0.6931, -1.2040, -1.6094], 1.03)
+    draws = (sampling.uniform(0, TEXT, lane, 3) for lane in range(10_000))
+    counts = Counter(sampling.sample(choice, d, top_k, top_p, temperature) for d in draws)
+    assert [counts[rank] / 10_000 for rank in range(3)] == pytest.approx(shares, abs=0.015)
+
+
+@pytest.mark.parametrize(
+    "bad", [{"span": "x"}, {"rollbacks": 0}, {"top_k": 1.5}, {"top_p": 0}, {"temperature": 0}]
+)
+def test_bad_settings(bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        Hybrid(**bad)

@@ -1,0 +1,91 @@
+"""Trained checkpoints on real test sentences."""
+
+from functools import cache
+
+import pytest
+
+from absa_engine import Engine, Greedy, Hybrid, read_dataset, score
+from absa_engine.data import read_lines
+from absa_engine.models.checkpoint import Checkpoint
+from absa_engine.profiling.contenders import generate_greedily
+from tests import reference
+from tests.grammar.test_automaton import assert_slices
+
+pytestmark = pytest.mark.full
+
+CHECKPOINTS = {
+    "t5-small-acos-mvp": ("mvp", "acos", "acos/rest16/test.txt"),
+    "smollm2-acos-tree": ("tree", "acos", "acos/rest16/test.txt"),
+    "flan-t5-small-tasd-markers": ("markers", "tasd", "semeval2016-smid/en/test.xml"),
+}
+
+
+@cache
+def load(assets, name):
+    template, task, data = CHECKPOINTS[name]
+    folder = assets / "checkpoints" / name
+    categories = read_lines(folder / "categories.txt")
+    engine = Engine.from_pretrained(
+        folder, template=template, task=task, categories=categories, device="cpu"
+    )
+    return engine, read_dataset(assets / "data" / data)
+
+
+@pytest.mark.parametrize("name", CHECKPOINTS)
+def test_unconstrained_greedy_equals_generate(assets, name):
+    engine, examples = load(assets, name)
+    texts = [example.text for example in examples[:200]]
+    model = Checkpoint(assets / "checkpoints" / name).load_model("cpu")
+    form = engine.config.template.prompt
+    prompts = engine.tokenizer([form.format(text=text) for text in texts]).input_ids
+    expected = generate_greedily(model, prompts, engine._grammar.vocabulary, 16, 256)
+    found = engine.extract(texts, constraint="none", max_new_tokens=256)
+    ties = 0
+    for prompt, theirs, ours in zip(prompts, expected, found, strict=True):
+        if list(ours.token_ids) != theirs:
+            pairs = enumerate(zip(ours.token_ids, theirs, strict=False))
+            at = next(position for position, (a, b) in pairs if a != b)
+            logits = reference.next_logits(model, prompt, theirs[:at])
+            assert abs(logits[theirs[at]] - logits[ours.token_ids[at]]) < 1e-4
+            ties += 1
+    print(f"\n{name}: {len(texts) - ties} identical, {ties} ties")
+
+
+@pytest.mark.parametrize("name", CHECKPOINTS)
+def test_the_constraint_costs_no_f1(assets, name):
+    engine, examples = load(assets, name)
+    texts = [example.text for example in examples]
+    spans, free = engine.extract(texts), engine.extract(texts, constraint="none")
+    for prediction in spans:
+        assert_slices(prediction)
+    constrained, unconstrained = score(spans, examples).f1, score(free, examples).f1
+    print(f"\n{name}: F1 {constrained:.2f} under spans, {unconstrained:.2f} under none")
+    assert constrained >= unconstrained
+    if "acos" in name:
+        assert unconstrained == pytest.approx(49.9, abs=0.5)
+
+
+@pytest.mark.parametrize("strategy", [Greedy(), Hybrid(), Hybrid("quadruple", threshold=-1.0)])
+@pytest.mark.parametrize("name", CHECKPOINTS)
+def test_batch_order_and_cache_size_change_nothing(assets, name, strategy, monkeypatch):
+    engine, examples = load(assets, name)
+    texts = [example.text for example in examples[:60]]
+
+    def answers(texts, **options):
+        found = engine.extract(texts, strategy=strategy, seed=3, max_new_tokens=200, **options)
+        return [prediction.token_ids for prediction in found]
+
+    expected = answers(texts)
+    assert answers(texts[::-1], batch_size=7)[::-1] == expected
+    longest = max(map(len, engine._grammar.prompts(texts, causal="smollm" in name)))
+    smallest = longest + 200 + strategy.extra_slots(longest, 200)
+    monkeypatch.setattr(engine, "max_cache_tokens", smallest)
+    assert answers(texts) == expected
+
+
+def test_the_default_model_scores_as_the_adapter_it_was_copied_from(assets):
+    engine, examples = load(assets, "t5-small-acos-mvp")
+    texts = [example.text for example in examples]
+    f1 = score(Engine.from_pretrained().extract(texts), examples).f1
+    print(f"\ndefault model: F1 {f1:.2f}")
+    assert f1 == pytest.approx(score(engine.extract(texts), examples).f1, abs=0.5)
