@@ -5,5 +5,5 @@ import pytest
 def assets(request):
     folder = request.config.getoption("--assets")
     if not folder or not (folder / "data").is_dir():
-        pytest.fail("These checks need --assets FOLDER, holding data/ and checkpoints/.")
+        pytest.fail("These checks need --assets=FOLDER, holding data/ and checkpoints/.")
     return folder
