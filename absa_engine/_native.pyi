@@ -35,6 +35,8 @@ class Skeleton:
         """Allow a token over existing byte arcs. `Automaton.guess` proposes the usual one."""
     def mark_element(self, entry: int, exit: int, is_term: bool) -> None:
         """An element's value lies between these nodes. A term may be any stretch of the text."""
+    def allow_unspaced(self, before_space: int, entry: int) -> None:
+        """A term with no space before it in the text may leave out the one before `entry`."""
     def mark_final(self, node: int) -> None:
         """Allow the end tokens here."""
 

@@ -1,41 +1,14 @@
 #include "automaton.h"
 
 #include <algorithm>
-#include <stdexcept>
-#include <tuple>
 
 namespace absa {
-namespace {
-
-enum class Arc { kCopied, kAnyToken, kOwnTokens };
-
-}  // namespace
 
 Automaton::Automaton(std::shared_ptr<Trie> trie, std::shared_ptr<Skeleton> skeleton,
                      std::shared_ptr<Lattice> lattice)
     : trie_(std::move(trie)), skeleton_(std::move(skeleton)), lattice_(std::move(lattice)) {
   intern({Skeleton::kStart});
   intern({});
-}
-
-template <typename Visit>
-void Automaton::for_each_arc(int item, Visit visit) const {
-  int term, node = Lattice::kEntry;
-  if (in_skeleton(item)) {
-    for (const auto& arc : skeleton_->nodes[item].byte_arcs) {
-      visit(arc.byte, arc.target, arc.any_token ? Arc::kAnyToken : Arc::kOwnTokens);
-    }
-    term = skeleton_->nodes[item].term;
-    if (term < 0) return;
-  } else {
-    term = (item - skeleton_->size()) / lattice_->size();
-    node = (item - skeleton_->size()) % lattice_->size();
-  }
-  const int first_item = skeleton_->size() + term * lattice_->size();
-  lattice_->for_each_arc(node, [&](uint8_t byte, int target) {
-    visit(byte, first_item + target, Arc::kCopied);
-    if (lattice_->ends_term(target)) visit(byte, skeleton_->term_exits[term], Arc::kCopied);
-  });
 }
 
 // Follows the trie and the graph together, collecting each token with the item that it reaches.
@@ -107,68 +80,6 @@ std::pair<int, bool> Automaton::guess(int state) const {
     if (node.usual_token >= 0) return {node.usual_token, items.size() == 1 && !node.is_boundary};
   }
   return {kNone, false};
-}
-
-// A path has several readings when the text contains a literal or an implicit word. The one
-// that copies the fewest bytes from the text wins.
-std::vector<int> Automaton::boundaries(const std::vector<int>& tokens) {
-  struct Reading {
-    int item, copied, last_boundary;
-    bool operator<(const Reading& other) const {
-      return std::tie(item, copied) < std::tie(other.item, other.copied);
-    }
-  };
-  std::vector<std::pair<int, int>> marks;  // (offset, previous mark)
-  int offset = 0;
-  const auto arrive = [&](int item, int copied, int last_boundary) -> Reading {
-    if (!in_skeleton(item) || !skeleton_->nodes[item].is_boundary) {
-      return {item, copied, last_boundary};
-    }
-    marks.emplace_back(offset, last_boundary);
-    return {item, copied, static_cast<int>(marks.size()) - 1};
-  };
-  std::vector<Reading> live{arrive(Skeleton::kStart, 0, kNone)}, next;
-  const auto keep = [&](auto wanted) {
-    const auto unwanted = [&](const Reading& reading) { return !wanted(reading.item); };
-    live.erase(std::remove_if(live.begin(), live.end(), unwanted), live.end());
-  };
-
-  int state = kStart;
-  for (const int token : tokens) {
-    state = advance(state, token);
-    if (state == kNone) throw std::invalid_argument("the automaton does not accept these tokens");
-    if (state == kFinished) {
-      keep([&](int item) { return in_skeleton(item) && skeleton_->nodes[item].is_final; });
-      continue;
-    }
-    for (const char wanted : trie_->bytes(token)) {
-      ++offset;
-      next.clear();
-      for (const Reading& from : live) {
-        for_each_arc(from.item, [&](uint8_t byte, int target, Arc kind) {
-          if (byte != static_cast<uint8_t>(wanted)) return;
-          next.push_back(arrive(target, from.copied + (kind == Arc::kCopied), from.last_boundary));
-        });
-      }
-      std::stable_sort(next.begin(), next.end());
-      const auto same_item = [](const Reading& a, const Reading& b) { return a.item == b.item; };
-      next.erase(std::unique(next.begin(), next.end(), same_item), next.end());
-      live.swap(next);
-    }
-    const Items& items = *states_[state].items;
-    keep([&](int item) { return std::binary_search(items.begin(), items.end(), item); });
-  }
-
-  if (live.empty()) throw std::logic_error("a token arc disagrees with the bytes under it");
-  const auto best = std::min_element(live.begin(), live.end(), [](const auto& a, const auto& b) {
-    return a.copied < b.copied;
-  });
-  std::vector<int> offsets;
-  for (int mark = best->last_boundary; mark != kNone; mark = marks[mark].second) {
-    offsets.push_back(marks[mark].first);
-  }
-  std::reverse(offsets.begin(), offsets.end());
-  return offsets;
 }
 
 }  // namespace absa

@@ -34,6 +34,7 @@ class Automaton {
   std::vector<int> boundaries(const std::vector<int>& tokens);
 
  private:
+  enum class Arc { kCopied, kAnyToken, kOwnTokens };
   using Items = std::vector<int>;
   using TokenItems = std::vector<std::pair<int, int>>;
   struct State {
@@ -42,6 +43,9 @@ class Automaton {
   };
 
   bool in_skeleton(int item) const { return item < skeleton_->size(); }
+  bool is_boundary(int item) const {
+    return in_skeleton(item) && skeleton_->nodes[item].is_boundary;
+  }
   template <typename Visit>
   void for_each_arc(int item, Visit visit) const;
   void walk(int trie_node, int item, TokenItems& reached) const;
@@ -55,5 +59,26 @@ class Automaton {
   std::vector<State> states_;
   std::vector<int> edge_tokens_, edge_targets_;
 };
+
+template <typename Visit>
+void Automaton::for_each_arc(int item, Visit visit) const {
+  int term, node = Lattice::kEntry;
+  if (in_skeleton(item)) {
+    for (const auto& arc : skeleton_->nodes[item].byte_arcs) {
+      visit(arc.byte, arc.target, arc.any_token ? Arc::kAnyToken : Arc::kOwnTokens);
+    }
+    term = skeleton_->nodes[item].term;
+    if (term < 0) return;
+    if (!skeleton_->nodes[item].is_boundary) node = Lattice::kUnspacedEntry;
+  } else {
+    term = (item - skeleton_->size()) / lattice_->size();
+    node = (item - skeleton_->size()) % lattice_->size();
+  }
+  const int first_item = skeleton_->size() + term * lattice_->size();
+  lattice_->for_each_arc(node, [&](uint8_t byte, int target) {
+    visit(byte, first_item + target, Arc::kCopied);
+    if (lattice_->ends_term(target)) visit(byte, skeleton_->term_exits[term], Arc::kCopied);
+  });
+}
 
 }  // namespace absa

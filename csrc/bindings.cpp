@@ -29,6 +29,7 @@ PYBIND11_MODULE(_native, module) {
       .def("add_byte_arc", &Skeleton::add_byte_arc, "source"_a, "byte"_a, "target"_a, "any_token"_a)
       .def("add_token_arc", &Skeleton::add_token_arc, "source"_a, "token"_a, "target"_a, "usual"_a)
       .def("mark_element", &Skeleton::mark_element, "entry"_a, "exit"_a, "is_term"_a)
+      .def("allow_unspaced", &Skeleton::allow_unspaced, "before_space"_a, "entry"_a)
       .def("mark_final", &Skeleton::mark_final, "node"_a);
 
   py::classh<Automaton>(module, "Automaton")

@@ -15,7 +15,11 @@ Lattice::Lattice(const Characters& characters) : nodes_(kTrailingSpace + 1) {
   add_characters(characters);
   add_spellings(characters);
   for (const Character& character : solid_) {
-    for_each_arc(character.before, [&](uint8_t byte, int to) { add_arc(kEntry, byte, to); });
+    const bool unspaced = character.index > 0 && !has(characters[character.index - 1], "");
+    for_each_arc(character.before, [&](uint8_t byte, int target) {
+      add_arc(kEntry, byte, target);
+      if (unspaced) add_arc(kUnspacedEntry, byte, target);
+    });
   }
 }
 

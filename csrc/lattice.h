@@ -12,6 +12,8 @@ class Lattice {
  public:
   // Any stretch of the text can be read from here.
   static constexpr int kEntry = 0;
+  // The same for the stretches that have no white space before them.
+  static constexpr int kUnspacedEntry = 1;
   // Stands for the tokenizer's unknown token. UTF-8 never contains it.
   static constexpr char kUnknown = '\xff';
 
@@ -37,7 +39,7 @@ class Lattice {
 
  private:
   // Some ASQP labels end in a space, so models trained on them write one.
-  static constexpr int kTrailingSpace = 1;
+  static constexpr int kTrailingSpace = 2;
 
   struct Arc {
     uint8_t byte;

@@ -22,7 +22,7 @@ struct Skeleton {
     std::vector<TokenArc> token_arcs;
     bool is_boundary = false;  // an element's value begins or ends here
     bool is_final = false;     // the answer may end here
-    int term = -1;             // the term that begins here
+    int term = -1;             // the term that begins here; off a boundary, without its space
     int usual_token = -1;      // how the literal that goes on from here is usually written
   };
 
@@ -46,6 +46,9 @@ struct Skeleton {
     if (!is_term) return;
     nodes[entry].term = static_cast<int>(term_exits.size());
     term_exits.push_back(exit);
+  }
+  void allow_unspaced(int before_space, int entry) {
+    nodes.at(before_space).term = nodes.at(entry).term;
   }
   void mark_final(int node) { nodes.at(node).is_final = true; }
 
