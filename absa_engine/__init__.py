@@ -4,22 +4,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from absa_engine.data import read_dataset
-from absa_engine.grammar.templates import Template, get_template
+from absa_engine.grammar.built_in import get_template
+from absa_engine.grammar.templates import Template
 from absa_engine.metrics import Score, score
 from absa_engine.schema import Example, Prediction, SentimentTuple
 
 if TYPE_CHECKING:
+    from absa_engine.decoding.beam import Beam
+    from absa_engine.decoding.consensus import Consensus
     from absa_engine.decoding.greedy import Greedy
     from absa_engine.decoding.hybrid import Hybrid
+    from absa_engine.decoding.multi_view import MultiView
+    from absa_engine.decoding.sampling import Sample, SelfConsistency
     from absa_engine.engine import Engine
+    from absa_engine.hosted import HostedBatch
 
 __all__ = [
+    "Beam",
+    "Consensus",
     "Engine",
     "Example",
     "Greedy",
+    "HostedBatch",
     "Hybrid",
+    "MultiView",
     "Prediction",
+    "Sample",
     "Score",
+    "SelfConsistency",
     "SentimentTuple",
     "Template",
     "get_template",
@@ -28,7 +40,17 @@ __all__ = [
 ]
 
 # These need torch, which takes seconds to import. Reading and scoring do without it.
-_IMPORTED_ON_USE = {"Engine": "engine", "Greedy": "decoding.greedy", "Hybrid": "decoding.hybrid"}
+_IMPORTED_ON_USE = {
+    "Engine": "engine",
+    "Consensus": "decoding.consensus",
+    "HostedBatch": "hosted",
+    "Greedy": "decoding.greedy",
+    "Hybrid": "decoding.hybrid",
+    "Beam": "decoding.beam",
+    "MultiView": "decoding.multi_view",
+    "Sample": "decoding.sampling",
+    "SelfConsistency": "decoding.sampling",
+}
 
 
 def __getattr__(name: str) -> Any:

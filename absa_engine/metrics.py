@@ -1,16 +1,9 @@
 """Exact-match micro precision, recall and F1."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from absa_engine.schema import ELEMENTS, Example, category_key, term_key
-
-_KEYS: dict[str, Callable[[str], str]] = {
-    "aspect": term_key,
-    "category": category_key,
-    "opinion": term_key,
-    "polarity": str.lower,
-}
+from absa_engine.schema import ELEMENTS, Example, category_key, term_key, tuple_key
 
 
 @dataclass(frozen=True)
@@ -53,14 +46,10 @@ def _percent(part: int, whole: int) -> float:
 
 def _distinct(examples: Sequence[Example], elements: Sequence[str]) -> set[tuple[object, ...]]:
     return {
-        (row, *(_key(name, getattr(found, name)) for name in elements))
+        (row, tuple_key(found, elements))
         for row, example in enumerate(examples)
         for found in example.tuples
     }
-
-
-def _key(element: str, value: str | None) -> str | None:
-    return None if value is None else _KEYS[element](value)
 
 
 def _check_aligned(predictions: Sequence[Example], examples: Sequence[Example]) -> None:

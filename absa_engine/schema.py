@@ -1,6 +1,7 @@
 """Tuples, tasks, and the texts that carry them."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 ELEMENTS = ("aspect", "category", "opinion", "polarity")
 TERMS = ("aspect", "opinion")
@@ -47,6 +48,11 @@ class Prediction(Example):
     unreadable: int = 0  # pieces of an unconstrained answer that were not tuples
     token_ids: tuple[int, ...] = field(default=(), repr=False)
     rollbacks: int = 0
+    reasoning: str = ""  # where the template has a field for it
+
+    def confident(self, least: float) -> "Prediction":
+        """Without the tuples whose confidence is below `least`."""
+        return replace(self, tuples=[one for one in self.tuples if one.confidence >= least])
 
 
 def task_elements(task: str) -> tuple[str, ...]:
@@ -63,3 +69,17 @@ def term_key(term: str) -> str:
 def category_key(category: str) -> str:
     """What two categories must share to count as the same."""
     return " ".join(category.lower().replace("#", " ").split())
+
+
+_KEYS: dict[str, Callable[[str], str]] = {
+    "aspect": term_key,
+    "category": category_key,
+    "opinion": term_key,
+    "polarity": str.lower,
+}
+
+
+def tuple_key(found: SentimentTuple, elements: Sequence[str] = ELEMENTS) -> tuple[str | None, ...]:
+    """What two tuples must share to count as the same."""
+    values = ((name, getattr(found, name)) for name in elements)
+    return tuple(None if value is None else _KEYS[name](value) for name, value in values)

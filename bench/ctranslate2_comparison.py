@@ -9,27 +9,31 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from absa_engine.cli import bench
+from absa_engine.grammar.prompts import Conventions
+from absa_engine.models.families import conventions_of
 from absa_engine.profiling.benchmark import Contender, Extract
 from absa_engine.profiling.contenders import Setup, peer
 
 BATCH_SIZES = (4, 8, 16, 32, 50, 100)
 
 
-def convert(setup: Setup, folder: Path) -> bool:
-    """Write the model in CTranslate2's format, and say whether it is causal."""
+def convert(setup: Setup, folder: Path) -> Conventions:
+    """Write the model in CTranslate2's format."""
     from ctranslate2.converters import TransformersConverter
 
     model = setup.load_model()
     model.save_pretrained(folder / "merged")
     setup.checkpoint().load_tokenizer().save_pretrained(folder / "merged")
     TransformersConverter(str(folder / "merged")).convert(str(folder / "converted"))
-    return not model.config.is_encoder_decoder
+    return conventions_of(model)
 
 
-def load(setup: Setup, folder: Path, causal: bool, replicas: int, threads: int) -> Extract:
+def load(
+    setup: Setup, folder: Path, conventions: Conventions, replicas: int, threads: int
+) -> Extract:
     import ctranslate2
 
-    grammar = setup.grammar()
+    grammar, causal = setup.grammar(conventions.end_tokens), conventions.start_token is None
     tokenizer, limit = grammar.vocabulary.tokenizer, setup.max_new_tokens
     model = (ctranslate2.Generator if causal else ctranslate2.Translator)(
         str(folder / "converted"),
@@ -49,7 +53,7 @@ def load(setup: Setup, folder: Path, causal: bool, replicas: int, threads: int) 
         results = model.translate_batch(pieces, max_decoding_length=limit, **shared)
         return [tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
 
-    return peer(grammar, generate, causal=causal)
+    return peer(grammar, generate, conventions)
 
 
 def main() -> None:
@@ -62,11 +66,11 @@ def main() -> None:
         folder = Path(name)
         # A child inherits its parent's peak memory, so the parent must not load the model.
         with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            causal = process.submit(convert, setup, folder).result()
+            conventions = process.submit(convert, setup, folder).result()
         peers = [
             Contender(
                 f"CTranslate2, {replicas} x {threads} threads",
-                partial(load, setup, folder, causal, replicas, threads),
+                partial(load, setup, folder, conventions, replicas, threads),
                 BATCH_SIZES,
             )
             for replicas, threads in [(1, cores), (cores, 1)]

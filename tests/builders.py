@@ -18,7 +18,8 @@ TOKENIZERS = {
     "bart": "facebook/bart-base",
     "xlm-r": "FacebookAI/xlm-roberta-base",
 }
-FAMILIES = ["t5", "flan-t5", "mt5", "llama"]
+FAMILIES = ["t5", "flan-t5", "mt5", "bart", "mbart", "llama", "mistral", "qwen2", "qwen3"]
+GENERIC = ["gpt2", "pegasus"]
 CATEGORIES = ["FOOD#QUALITY", "FOOD#STYLE_OPTIONS", "SERVICE#GENERAL"]
 TEXTS = [
     "The soup was great but the waiter was rude.",
@@ -36,6 +37,13 @@ TEXTS = [
 def tokenizer(name):
     if name == "byte-fallback":
         return _byte_fallback_tokenizer()
+    if name.startswith("mbart"):
+        pieces = json.loads(tokenizer("t5").backend_tokenizer.to_str())["model"]["vocab"][3:32000]
+        vocab = [(token, 0.0) for token in ("<s>", "<pad>", "</s>", "<unk>")] + list(
+            map(tuple, pieces)
+        )
+        kind = transformers.MBart50Tokenizer if name == "mbart-50" else transformers.MBartTokenizer
+        return kind(vocab=vocab)
     return transformers.AutoTokenizer.from_pretrained(TOKENIZERS[name])
 
 
@@ -73,25 +81,42 @@ def values(tuples):
     return [(one.aspect, one.category, one.opinion, one.polarity) for one in tuples]
 
 
-def tiny_model(family, **changes):
-    torch.manual_seed(0)
-    if family == "llama":
-        shape = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2}
-        heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
-        config = transformers.LlamaConfig(
-            vocab_size=49152, eos_token_id=2, initializer_range=0.3, **shape | heads | changes
-        )
-        model = transformers.LlamaForCausalLM(config)
-    else:
-        settings = {"d_model": 32, "d_kv": 6, "d_ff": 48, "num_layers": 3, "num_heads": 4}
-        settings |= {"relative_attention_max_distance": 20, "decoder_start_token_id": 0}
+def _tiny_settings(family):
+    if family in ("t5", "flan-t5", "mt5"):
+        settings = {"d_model": 32, "d_kv": 6, "d_ff": 48, "num_heads": 4, "vocab_size": 32128}
+        settings |= {"num_layers": 3, "num_decoder_layers": 2, "decoder_start_token_id": 0}
         if family != "t5":
             settings |= {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
-        kind = transformers.MT5Config if family == "mt5" else transformers.T5Config
-        config = kind(vocab_size=32128, num_decoder_layers=2, **settings | changes)
+        return settings | {"relative_attention_max_distance": 20}
+    if family in ("bart", "mbart", "pegasus"):
+        settings = {"d_model": 32, "vocab_size": 50265, "init_std": 0.3, "eos_token_id": 2}
+        for side, heads in {"encoder": 2, "decoder": 4}.items():
+            settings |= {
+                f"{side}_layers": 2,
+                f"{side}_ffn_dim": 48,
+                f"{side}_attention_heads": heads,
+            }
+        return settings | {"decoder_start_token_id": 2, "scale_embedding": family == "mbart"}
+    settings = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+    settings |= {"vocab_size": 49152, "eos_token_id": 2, "initializer_range": 0.3}
+    if family == "mistral":
+        settings["sliding_window"] = 12
+    return settings | (
+        {} if family == "gpt2" else {"intermediate_size": 48, "num_key_value_heads": 2}
+    )
+
+
+def tiny_model(family, **changes):
+    torch.manual_seed(0)
+    kind = family.removeprefix("flan-")
+    config = transformers.AutoConfig.for_model(kind, **_tiny_settings(family) | changes)
+    if config.is_encoder_decoder:
         model = transformers.AutoModelForSeq2SeqLM.from_config(config)
         # Tied to the embedding, a random output layer would only repeat its input.
         model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.lm_head.weight))
+        getattr(model, "final_logits_bias", torch.empty(0)).normal_()
+    else:
+        model = transformers.AutoModelForCausalLM.from_config(config)
     with torch.no_grad():
         for name, weight in model.named_parameters():
             if "norm" in name:
@@ -104,4 +129,12 @@ def tiny_model(family, **changes):
 def engine_for(model, **settings):
     causal = not model.config.is_encoder_decoder
     defaults = {"template": "tree" if causal else "mvp", "task": "acos", "categories": CATEGORIES}
-    return Engine(model, tokenizer("smollm2" if causal else "t5"), **defaults | settings)
+    by_type = {"t5": "t5", "mt5": "t5", "mbart": "mbart-50"}
+    kind = "smollm2" if causal else by_type.get(model.config.model_type, "bart")
+    return Engine(model, tokenizer(kind), **defaults | settings)
+
+
+def prompts_and_start(engine, texts, constraint="spans", language="en"):
+    prompter, conventions = engine._grammar.prompter, engine._conventions
+    start = prompter.answer_start(conventions, language, constrained=constraint != "none")
+    return prompter.prompts(texts, conventions, language), start

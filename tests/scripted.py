@@ -1,58 +1,79 @@
 """An engine whose model is a script, so that the right answer is known."""
 
 from collections import defaultdict
+from types import SimpleNamespace
 
+import numpy as np
 import torch
 
-from absa_engine.models.attention import Heads
-from absa_engine.models.transformer import Transformer
+from absa_engine.decoding import draws
+from absa_engine.models.generic import GenericModel
 from tests import builders
 
 
-class ScriptedDecoder:
-    """Keeps the tokens themselves in the cache, so a wrong slot shows as a wrong history."""
+class Script:
+    """Answers each prompt with given probabilities. It runs through the generic adapter, whose
+    cache holds the tokens themselves, so a wrong slot shows as a wrong history."""
 
-    blocks = (None,)
-    heads = Heads(1, 1, 1, 1.0)
-    dtype = torch.float64
+    device = torch.device("cpu")
 
-    def __init__(self):
-        self.runs = []  # the number of sequences in each step
+    def __init__(self, config, end_token, change_logits):
+        self.config, self._end_token, self._change_logits = config, end_token, change_logits
+        self._mass = defaultdict(lambda: defaultdict(lambda: defaultdict(float)))
 
-    def __call__(self, batch, cache, rows):
-        stored = cache.layers[0][:, 0, 0, 0]
-        stored[batch.slots] = batch.tokens.double()
-        self.runs.append(sum(len(group.keys) for group in batch.own.groups))
-        histories = {}
-        for group in batch.own.groups:
-            for queries, keys, visible in zip(*group, strict=True):
-                for query, count in zip(queries.tolist(), visible, strict=True):
-                    histories[query] = stored[keys[:count]].long().tolist()
-        return [histories[row] for row in rows.tolist()]
-
-
-def scripted_engine(answers, family="llama", change_logits=None, **settings):
-    """`answers` maps each whole answer, as text or as tuples, to its probability."""
-    engine = builders.engine_for(model := builders.tiny_model(family), **settings)
-    vocabulary, width = engine._grammar.vocabulary, model.config.vocab_size
-    mass = defaultdict(lambda: defaultdict(float))
-    for answer, probability in answers.items():
-        text = answer if isinstance(answer, str) else engine.config.template.target_for(answer)
-        tokens = builders.answer_tokens(vocabulary, text)
+    def add(self, prompt_end, tokens, probability):
         for position, token in enumerate(tokens):
-            mass[tuple(tokens[:position])][token] += probability
-    prompt_end = vocabulary.encode([engine.config.template.prompt_for("x")])[0][-2:]
+            self._mass[tuple(prompt_end)][tuple(tokens[:position])][token] += probability
 
-    def output(histories, tokens):
-        logits = torch.full((len(histories), width), -40.0)
-        logits[:, vocabulary.tokenizer.eos_token_id] = -30.0
-        for row, history in zip(logits, histories, strict=True):
-            start = next(i + 2 for i in range(len(history)) if history[i : i + 2] == prompt_end)
-            for token, probability in mass[tuple(history[start:])].items():
-                row[token] = torch.tensor(probability).log()
-        if change_logits:
-            change_logits(logits)
-        return logits if tokens is None else logits[:, tokens]
+    def __call__(self, input_ids, decoder_input_ids=None, **_):
+        tokens = input_ids[0].tolist()
+        if decoder_input_ids is not None:
+            tokens += decoder_input_ids[0, 1:].tolist()
+        return SimpleNamespace(logits=[_Logits(self, tokens)])
 
-    engine._weights = Transformer(ScriptedDecoder(), output, torch.device("cpu"), width)
+    def next_logits(self, history):
+        logits = torch.full((self.config.vocab_size,), -40.0)
+        logits[self._end_token] = -30.0
+        for end, mass in self._mass.items():
+            for at in range(len(end), len(history) + 1):
+                if tuple(history[at - len(end) : at]) == end:
+                    for token, probability in mass[tuple(history[at:])].items():
+                        logits[token] = torch.tensor(probability).log()
+                    break
+        if self._change_logits:
+            self._change_logits(logits)
+        return logits
+
+
+class _Logits:
+    """The rows of a sequence's logits, computed when they are indexed from its end."""
+
+    def __init__(self, script, tokens):
+        self._script, self._tokens = script, tokens
+
+    def __getitem__(self, index):
+        return self._script.next_logits(self._tokens[: len(self._tokens) + index + 1])
+
+
+def scripted_engine(answers, family="llama", change_logits=None, by_view=(), **settings):
+    """`answers` maps each whole answer, as text or as tuples, to its probability.
+
+    `by_view` holds other such mappings, for other orders of the elements.
+    """
+    engine = builders.engine_for(model := builders.tiny_model(family), **settings)
+    vocabulary, own = engine._grammar.vocabulary, engine.config.template.order
+    script = Script(model.config, vocabulary.tokenizer.eos_token_id, change_logits)
+    for order, table in {own: answers, **dict(by_view)}.items():
+        grammar = engine._grammar.reordered(order)
+        one, other = grammar.prompter.prompts(["a", "b c"], engine._conventions)
+        shared = next(n for n in range(len(one)) if one[-n - 1] != other[-n - 1])
+        for answer, probability in table.items():
+            text = answer if isinstance(answer, str) else grammar.template.target_for(answer)
+            script.add(one[-shared:], builders.answer_tokens(vocabulary, text), probability)
+    engine._weights = GenericModel(script)
     return engine
+
+
+def fix_draws(monkeypatch, numbers):
+    """Each sample draws its own number at every position. Under top-k, low picks the likeliest."""
+    monkeypatch.setattr(draws, "uniform", lambda *_: np.float32([[one, one] for one in numbers]))

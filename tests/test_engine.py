@@ -10,7 +10,15 @@ from peft import LoraConfig, get_peft_model
 
 from absa_engine import Engine, Hybrid
 from absa_engine.decoding import loop
-from tests.builders import CATEGORIES, TEXTS, engine_for, tiny_model, tokenizer, values
+from tests.builders import (
+    CATEGORIES,
+    TEXTS,
+    engine_for,
+    prompts_and_start,
+    tiny_model,
+    tokenizer,
+    values,
+)
 
 SETTINGS = {"template": "mvp", "task": "acos", "categories": CATEGORIES}
 
@@ -89,11 +97,11 @@ def test_live_weights_are_followed_and_left_alone():
 
 
 @pytest.mark.parametrize("adapter", [False, True])
-@pytest.mark.parametrize("family", ["flan-t5", "mt5", "llama"])
+@pytest.mark.parametrize("family", ["flan-t5", "mt5", "llama", "gpt2"])
 def test_from_pretrained_equals_the_live_model(family, adapter, tmp_path):
     model = tiny_model(family)
     model.save_pretrained(folder := tmp_path / "base")
-    tokenizer("smollm2" if family == "llama" else "t5").save_pretrained(folder)
+    tokenizer("t5" if "t5" in family else "smollm2").save_pretrained(folder)
     if adapter:
         model.name_or_path = str(folder)
         config = LoraConfig(target_modules="all-linear", init_lora_weights=False)
@@ -150,6 +158,8 @@ def test_a_text_of_invisible_characters_is_blank():
         ({"normalisation": ["upper"]}, "normalisation must be"),
         ({"model": "./no/such/folder"}, "Cannot find the model"),
         ({"model": "google-t5/t5-small"}, "template and task"),
+        ({"quantize": "int3"}, "Unknown quantize"),
+        ({"views": ["AC"]}, "once each"),
         ({"dtype": "int4"}, "Unknown dtype"),
         ({"device": "abacus"}, "Cannot use the device"),
     ],
@@ -173,7 +183,7 @@ def test_bad_config_file(content, tmp_path):
         (None, {}, "Text 1 is a NoneType"),
         ("\ud800", {}, "Text 1 is not valid Unicode"),
         ("a" * 20_001, {}, "Text 1 has 20001 characters"),
-        ("a " * 5000, {}, "Text 1 makes a prompt"),
+        ("a " * 5000, {}, "makes a prompt of"),
         ("ok", {"constraint": "nope"}, "Unknown constraint"),
         ("ok", {"strategy": "hybrid"}, "strategy must be"),
         ("ok", {"batch_size": 0}, "batch_size"),
@@ -190,7 +200,7 @@ def test_the_context_length_limits_the_answer():
     engine = engine_for(tiny_model("llama", max_position_embeddings=16))
     [found] = engine.extract("Bad.")
     assert found.truncated
-    assert len(found.token_ids) + len(engine._grammar.prompts(["Bad."], causal=True)[0]) == 16
+    assert len(found.token_ids) + len(prompts_and_start(engine, ["Bad."])[0][0]) == 16
 
 
 def test_heavy_libraries_are_imported_only_when_used():

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from absa_engine.cli import options
 from absa_engine.data import read_dataset
 from absa_engine.profiling.benchmark import Contender, as_table, compare
+from absa_engine.schema import Example
 
 if TYPE_CHECKING:
     from absa_engine.profiling.contenders import Setup
@@ -18,9 +19,10 @@ if TYPE_CHECKING:
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", help="text####[labels] lines, or SemEval XML")
     count: dict[str, Any] = {"type": options.positive, "metavar": "N"}
-    parser.add_argument("--samples", default=100, help="the first N texts (default: 100)", **count)
+    parser.add_argument("--first", default=100, help="the first N texts (default: 100)", **count)
     parser.add_argument("--runs", default=3, help="timed runs of each (default: 3)", **count)
     parser.add_argument("--no-generate", action="store_true", help="leave model.generate out")
+    parser.add_argument("--strategies", action="store_true", help="compare the strategies instead")
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     options.add_engine_arguments(parser)
 
@@ -29,7 +31,10 @@ def run(arguments: Namespace, peers: Sequence[Contender] = ()) -> None:
     from absa_engine.decoding.options import BATCH_SIZE
     from absa_engine.profiling.contenders import load_engine, load_generate
 
-    examples = read_dataset(arguments.file)[: arguments.samples]
+    examples = read_dataset(arguments.file)[: arguments.first]
+    if arguments.strategies:
+        _compare_strategies(arguments, examples)
+        return
     given = setup(arguments)
     contenders = [Contender("absa-engine", partial(load_engine, given), (BATCH_SIZE,)), *peers]
     if not arguments.no_generate:
@@ -38,6 +43,16 @@ def run(arguments: Namespace, peers: Sequence[Contender] = ()) -> None:
         contenders = [Contender(one.name, one.load, (arguments.batch_size,)) for one in contenders]
     results = compare(contenders, examples, arguments.runs)
     print(json.dumps(list(map(asdict, results))) if arguments.json else as_table(results))
+
+
+def _compare_strategies(arguments: Namespace, examples: Sequence[Example]) -> None:
+    from absa_engine.profiling import strategy_table
+
+    if arguments.strategy or arguments.seed is not None:
+        raise ValueError("--strategies chooses --strategy and --seed itself.")
+    decoding, engine = options.decoding_arguments(arguments), options.load_engine(arguments)
+    rows = strategy_table.compare_strategies(engine, examples, **decoding)
+    print(json.dumps(list(map(asdict, rows))) if arguments.json else strategy_table.as_table(rows))
 
 
 def setup(arguments: Namespace) -> "Setup":

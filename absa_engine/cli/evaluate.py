@@ -12,12 +12,18 @@ from absa_engine.metrics import score
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", help="text####[labels] lines, or SemEval XML")
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    parser.add_argument("--replies", metavar="FILE", help="score an OpenAI batch's output")
     options.add_engine_arguments(parser)
 
 
 def run(arguments: Namespace) -> None:
     examples = read_dataset(arguments.file)
-    predictions = options.extract(arguments, [example.text for example in examples])
+    texts = [example.text for example in examples]
+    if arguments.replies:
+        predictions = options.hosted_batch(arguments).read_replies(arguments.replies, texts)
+    else:
+        decoding = options.decoding_arguments(arguments)
+        predictions = options.load_engine(arguments).extract(texts, progress=True, **decoding)
     result = score(predictions, examples)
     figures = {
         "precision": result.precision,

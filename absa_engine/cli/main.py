@@ -4,9 +4,9 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from absa_engine.cli import bench, evaluate, predict
+from absa_engine.cli import bench, calibrate, evaluate, predict
 
-_COMMANDS = {"predict": predict, "evaluate": evaluate, "bench": bench}
+_COMMANDS = {"predict": predict, "evaluate": evaluate, "calibrate": calibrate, "bench": bench}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,15 +1,19 @@
 """The options that every command shares, and the engine that they describe."""
 
+import json
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
-from collections.abc import Sequence
-from typing import Any
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
 
 import absa_engine
-from absa_engine.data import read_lines
+from absa_engine.data import read_dataset, read_lines
+from absa_engine.grammar.built_in import TEMPLATES, get_template
 from absa_engine.grammar.normalisation import STEPS
 from absa_engine.grammar.reader import CONSTRAINTS
-from absa_engine.grammar.templates import TEMPLATES
-from absa_engine.schema import TASKS, Prediction
+from absa_engine.schema import TASKS
+
+if TYPE_CHECKING:
+    from absa_engine import Engine, HostedBatch
 
 
 def positive(text: str) -> int:
@@ -18,45 +22,71 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def _steps(text: str) -> list[str]:
+def _names(text: str) -> list[str]:
     return [] if text == "none" else text.split(",")
 
 
+_STRATEGIES = {
+    "greedy": "Greedy",
+    "sample": "Sample",
+    "beam": "Beam",
+    "self-consistency": "SelfConsistency",
+    "multi-view": "MultiView",
+    "hybrid": "Hybrid",
+    "consensus": "Consensus",
+}
+_SHOTS = 10
 _Options = dict[str, dict[str, Any]]
+_COUNT = {"type": positive, "metavar": "N"}
 _MODEL: _Options = {
     "model": {"help": "a folder or a Hub id (default: the embedded restaurant model)"},
-    "template": {"help": ", ".join(TEMPLATES)},
+    "template": {"help": f"{', '.join(TEMPLATES)}, or a .json file with a Template's fields"},
     "task": {"help": ", ".join(TASKS)},
     "categories": {"metavar": "FILE", "help": "one category a line"},
-    "normalisation": {"type": _steps, "metavar": "STEPS", "help": f"none, or of {','.join(STEPS)}"},
+    "normalisation": {"type": _names, "metavar": "STEPS", "help": f"none, or of {','.join(STEPS)}"},
     "allow_empty": {"action": BooleanOptionalAction, "help": "the model may find no opinion"},
+    "views": {"type": _names, "metavar": "ORDERS", "help": "it was trained on, as in AOCS,OACS"},
     "device": {"help": "default: cuda if there is one, or else cpu"},
     "dtype": {"help": "float32 (default), bfloat16, float16"},
-    "max_cache_tokens": {"type": positive, "metavar": "N", "help": "bound the KV cache"},
+    "quantize": {"help": "nf4 or int8, through bitsandbytes"},
+    "max_cache_tokens": {"help": "bound the KV cache", **_COUNT},
+}
+_TEMPLATE: _Options = {
+    "order": {"help": "of the elements, as in OACS"},
+    "instruction": {"metavar": "FILE", "help": "llm: replace the instruction"},
+    "examples": {"metavar": "FILE", "help": "llm: a data set whose first sentences are shown"},
+    "shots": {"help": f"llm: how many examples (default: {_SHOTS})", **_COUNT},
 }
 _DECODING: _Options = {
+    "strategy": {"choices": _STRATEGIES, "help": "default: greedy"},
     "constraint": {"choices": CONSTRAINTS, "help": "default: spans"},
     "seed": {"type": int, "help": "default: 0"},
     "min_confidence": {"type": float, "metavar": "P", "help": "drop less likely tuples"},
-    "max_new_tokens": {"type": positive, "metavar": "N", "help": "limit each answer"},
-    "batch_size": {"type": positive, "metavar": "N", "help": "texts decoded at once"},
+    "language": {"help": "mBART: of the texts, as in fr or fr_XX"},
+    "max_new_tokens": {"help": "limit each answer", **_COUNT},
+    "batch_size": {"help": "texts decoded at once", **_COUNT},
 }
-_HYBRID: _Options = {
-    "span": {"help": "element, neighbor, structural (default), quadruple"},
-    "threshold": {"type": float, "help": "the entropy, in nats, above which to roll back"},
-    "rollbacks": {"type": positive, "metavar": "N", "help": "samples of each span"},
-    "top_k": {"type": positive, "metavar": "K"},
-    "top_p": {"type": float, "metavar": "P"},
-    "temperature": {"type": float},
-    "entropy": {"help": "over the allowed tokens (default), or the vocabulary"},
+_STRATEGY: _Options = {
+    "temperature": {"type": float, "help": "sample, self-consistency, hybrid"},
+    "top_k": {"help": "likewise", **_COUNT},
+    "top_p": {"type": float, "metavar": "P", "help": "likewise"},
+    "width": {"help": "beam", **_COUNT},
+    "length_penalty": {"type": float, "help": "beam"},
+    "samples": {"help": "self-consistency", **_COUNT},
+    "votes": {"help": "self-consistency, multi-view: needed to keep a tuple", **_COUNT},
+    "span": {"help": "hybrid: element, neighbor, structural (default), quadruple"},
+    "threshold": {"type": float, "help": "hybrid: the entropy, in nats, above which to roll back"},
+    "rollbacks": {"help": "hybrid: samples of each span", **_COUNT},
+    "entropy": {"help": "hybrid: over the allowed tokens (default), or the vocabulary"},
+    "branch": {"type": float, "metavar": "P", "help": "consensus: follow branches this likely"},
+    "support": {"type": float, "metavar": "P", "help": "consensus: keep tuples with this much"},
 }
 
 
 def add_engine_arguments(parser: ArgumentParser) -> None:
-    for title, options in {"model": _MODEL, "decoding": _DECODING, "hybrid": _HYBRID}.items():
+    groups = {"model": _MODEL, "template": _TEMPLATE, "decoding": _DECODING, "strategy": _STRATEGY}
+    for title, options in groups.items():
         group = parser.add_argument_group(title)
-        if options is _DECODING:
-            group.add_argument("--strategy", choices=("greedy", "hybrid"), default="greedy")
         for name, settings in options.items():
             group.add_argument(_flag(name), **settings)
 
@@ -67,26 +97,64 @@ def loading_arguments(arguments: Namespace) -> dict[str, Any]:
     if "categories" in given:
         lines = read_lines(given["categories"])
         given["categories"] = [line.strip() for line in lines if line.strip()]
+    if _given(arguments, _TEMPLATE):
+        given["template"] = _adjusted_template(arguments)
+    elif given.get("template", "").endswith(".json"):
+        given["template"] = _read_template(given["template"])
     return given
 
 
 def decoding_arguments(arguments: Namespace) -> dict[str, Any]:
     """For Engine.extract."""
-    given, hybrid = _given(arguments, _DECODING), _given(arguments, _HYBRID)
-    if arguments.strategy == "hybrid":
-        given["strategy"] = absa_engine.Hybrid(**hybrid)
-    elif hybrid:
-        raise ValueError(f"{_flag(next(iter(hybrid)))} needs --strategy hybrid.")
-    return given
+    given, settings = _given(arguments, _DECODING), _given(arguments, _STRATEGY)
+    name = given.get("strategy", "greedy")
+    kind = getattr(absa_engine, _STRATEGIES[name])
+    if foreign := settings.keys() - {field.name for field in fields(kind)}:
+        raise ValueError(f"{_flag(min(foreign))} is not a setting of --strategy {name}.")
+    if "views" in kind.__dataclass_fields__ and arguments.views:
+        settings["views"] = arguments.views
+    return given | {"strategy": kind(**settings)}
 
 
-def extract(arguments: Namespace, texts: Sequence[str]) -> list[Prediction]:
-    loading, decoding = loading_arguments(arguments), decoding_arguments(arguments)
+def load_engine(arguments: Namespace) -> "Engine":
+    settings = loading_arguments(arguments)
     from absa_engine.models.checkpoint import silence_loading
 
     silence_loading()
-    engine = absa_engine.Engine.from_pretrained(**loading)
-    return engine.extract(texts, progress=len(texts) > 1, **decoding)
+    return absa_engine.Engine.from_pretrained(**settings)
+
+
+def hosted_batch(arguments: Namespace) -> "HostedBatch":
+    if not arguments.task:
+        raise ValueError("A hosted model needs --task, and --categories if the task has them.")
+    arguments.template = arguments.template or "llm"
+    settings = loading_arguments(arguments)
+    local = settings.keys() - {"template", "task", "categories", "normalisation"}
+    if local := local | _given(arguments, _DECODING | _STRATEGY).keys():
+        raise ValueError(f"{_flag(min(local))} does not apply to a hosted model.")
+    return absa_engine.HostedBatch(**settings)
+
+
+def _adjusted_template(arguments: Namespace) -> absa_engine.Template:
+    if not arguments.template or not arguments.task:
+        raise ValueError("--order, --instruction and --examples need --template and --task.")
+    if arguments.shots and not arguments.examples:
+        raise ValueError("--shots needs --examples.")
+    examples = read_dataset(arguments.examples) if arguments.examples else []
+    return get_template(
+        arguments.template,
+        arguments.task,
+        arguments.order,
+        instruction="\n".join(read_lines(arguments.instruction)) if arguments.instruction else None,
+        examples=examples[: arguments.shots or _SHOTS],
+    )
+
+
+def _read_template(path: str) -> Any:
+    try:
+        return json.loads("\n".join(read_lines(path)))
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{path} is not valid JSON: {error}.") from None
 
 
 def _given(arguments: Namespace, options: _Options) -> dict[str, Any]:

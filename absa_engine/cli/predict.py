@@ -5,6 +5,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from absa_engine.cli import options
 from absa_engine.data import read_texts
@@ -16,6 +17,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--text", action="append", default=[], help="a text; may be repeated")
     parser.add_argument("--output", type=Path, metavar="OUT.jsonl", help="default: the terminal")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing output file")
+    parser.add_argument(
+        "--openai-batch", metavar="MODEL", help="write the prompts as a batch for this hosted model"
+    )
     options.add_engine_arguments(parser)
 
 
@@ -24,8 +28,14 @@ def run(arguments: Namespace) -> None:
         raise ValueError("Give either a file or --text.")
     if arguments.output:
         _check_output(arguments.output, arguments.overwrite)
-    predictions = options.extract(arguments, arguments.text or read_texts(arguments.file))
-    lines = b"".join(map(_as_line, predictions))
+    texts = arguments.text or read_texts(arguments.file)
+    if arguments.openai_batch:
+        records = options.hosted_batch(arguments).requests(texts, arguments.openai_batch)
+    else:
+        decoding = options.decoding_arguments(arguments)
+        found = options.load_engine(arguments).extract(texts, progress=len(texts) > 1, **decoding)
+        records = list(map(_as_record, found))
+    lines = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records).encode()
     if arguments.output:
         arguments.output.write_bytes(lines)
     else:
@@ -40,10 +50,10 @@ def _check_output(path: Path, overwrite: bool) -> None:
         raise ValueError(f"{path} exists. Name another file, or add --overwrite.")
 
 
-def _as_line(prediction: Prediction) -> bytes:
+def _as_record(prediction: Prediction) -> dict[str, Any]:
     record = {
         "text": prediction.text,
         "tuples": list(map(asdict, prediction.tuples)),
         "truncated": prediction.truncated,
     }
-    return json.dumps(record, ensure_ascii=False).encode() + b"\n"
+    return record | {"reasoning": prediction.reasoning} if prediction.reasoning else record

@@ -1,6 +1,6 @@
 """A lane: one answer being written, with its automaton states and its slots in the cache."""
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Sequence
 from copy import copy
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from absa_engine import _native
+from absa_engine.grammar.automata import Automaton
 from absa_engine.models.batch import Run
 from absa_engine.models.cache import SlotTable
 
@@ -18,6 +19,7 @@ class Choice(NamedTuple):
     tokens: list[int]
     log_probs: list[float]
     entropy: float
+    drawn: list[tuple[int, float]]  # for each sample, a token and its log-prob
 
 
 class Lane:
@@ -32,15 +34,18 @@ class Lane:
         prefix: Sequence[int],
         table: SlotTable,
         source: Sequence[int],
-        automaton: _native.Automaton | None,
-        end_tokens: Set[int],
+        automaton: Automaton,
         limit: int,
+        key: bytes,
     ) -> None:
         self.limit = limit
+        self.key = key  # of its random draws
+        self.halted = False  # stopped early, though not by a limit
         self.position = 0
         self.log_probs: list[float] = []  # of the tokens before `position`
         self._prefix, self._table, self._source = prefix, table, source
-        self._automaton, self._end_tokens = automaton, end_tokens
+        self._automaton = automaton
+        self._expected: Sequence[int] = ()
         self._tokens: list[int] = []
         self._states = [_native.START]  # before each token, and after the last
         self._choices: dict[int, Choice] = {}
@@ -56,7 +61,7 @@ class Lane:
 
     @property
     def stopped(self) -> bool:
-        return self.finished or self.position >= self.limit
+        return self.finished or self.halted or self.position >= self.limit
 
     @property
     def choice(self) -> Choice | None:
@@ -70,7 +75,7 @@ class Lane:
 
     def rewrite(self, position: int, tokens: Iterable[int]) -> None:
         """Go back to `position` and write these tokens, which the automaton must accept."""
-        self.position = position
+        self.position, self.halted = position, False
         del self.log_probs[position:]
         for token in tokens:
             self._commit(token, 0.0)
@@ -89,9 +94,15 @@ class Lane:
     def release(self) -> None:
         self._table.restore(0)
 
+    def expect(self, answer: Sequence[int]) -> None:
+        """Take an answer that is known beforehand as the draft."""
+        self._expected = answer
+
     def next_run(self, bold_draft: bool) -> Run:
         """Take slots for the tokens that the model has not seen yet, and for a new draft."""
         self._forget(self.position)
+        for token in self._expected[self.position :]:
+            self._push(token)
         self._draft(bold_draft)
         seen = min(self._table.snapshot(), len(self._prefix) + self.position - 1)
         self._table.restore(seen)
@@ -101,35 +112,34 @@ class Lane:
 
     def open_positions(self) -> list[int]:
         """Where the model has a choice, from `position` to the end of the draft."""
-        automaton, end = self._automaton, len(self._tokens)
-        if not automaton:
-            return [end]
-        ahead = range(self.position, end + 1)
-        return [at for at in ahead if automaton.forced(self._states[at]) == _native.NONE]
+        ahead = range(self.position, len(self._tokens) + 1)
+        return [at for at in ahead if self._automaton.forced(self._states[at]) == _native.NONE]
 
     def distance_to_end(self, position: int) -> int:
         """How many tokens of the run come after the one that predicts `position`."""
         return len(self._tokens) - position
 
     def allowed(self, position: int) -> NDArray[np.int32] | None:
-        return self._automaton.allowed(self._states[position]) if self._automaton else None
+        return self._automaton.allowed(self._states[position])
 
     def record(self, position: int, choice: Choice) -> None:
         self._choices[position] = choice
 
     def _draft(self, boldly: bool) -> None:
         """Guess at the literals ahead: the near-certain ones, or boldly that a term ends too."""
-        while self._automaton and len(self._tokens) + 1 < self.limit:
+        while len(self._tokens) + 1 < self.limit:
             token, certain = self._automaton.forced(self._states[-1]), True
             if token == _native.NONE:
                 token, certain = self._automaton.guess(self._states[-1])
-            if token == _native.NONE or token in self._end_tokens or not (certain or boldly):
+            if token == _native.NONE or not (certain or boldly):
+                return
+            if self._automaton.advance(self._states[-1], token) == _native.FINISHED:
                 return
             boldly = boldly and certain
             self._push(token)
 
     def _write_forced(self) -> None:
-        while self._automaton and not self.stopped:
+        while not self.stopped:
             token = self._automaton.forced(self._states[self.position])
             if token == _native.NONE:
                 return
@@ -143,11 +153,8 @@ class Lane:
         self.position += 1
 
     def _push(self, token: int) -> None:
-        if self._automaton:
-            state = self._automaton.advance(self._states[-1], token)
-            assert state != _native.NONE, "strategies write allowed tokens only"
-        else:
-            state = _native.FINISHED if token in self._end_tokens else _native.START
+        state = self._automaton.advance(self._states[-1], token)
+        assert state != _native.NONE, "strategies write allowed tokens only"
         self._tokens.append(token)
         self._states.append(state)
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from absa_engine.decoding.strategy import Strategy
 from absa_engine.grammar.reader import CONSTRAINTS
 
 BATCH_SIZE = 128
@@ -11,7 +10,6 @@ MAX_NEW_TOKENS = 1024  # the longest public label has 26 tuples, at up to 39 tok
 
 @dataclass(frozen=True)
 class Options:
-    strategy: Strategy
     constraint: str
     seed: int
     batch_size: int
@@ -19,8 +17,6 @@ class Options:
     max_cache_tokens: int | None
 
     def __post_init__(self) -> None:
-        if isinstance(self.strategy, type) or not isinstance(self.strategy, Strategy):
-            raise ValueError(f"strategy must be Greedy() or Hybrid(...), not {self.strategy!r}.")
         if self.constraint not in CONSTRAINTS:
             raise ValueError(
                 f"Unknown constraint {self.constraint!r}. Choose one of: {', '.join(CONSTRAINTS)}."

@@ -1,21 +1,121 @@
-"""Random draws that depend on their key alone, and so not on the batch."""
+"""Sample and SelfConsistency, and the sampling that rollbacks share with them."""
 
-import math
-from bisect import bisect_left, bisect_right
-from hashlib import blake2b
-from itertools import accumulate
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-from absa_engine.decoding.lane import Choice
+from absa_engine.decoding.lane import Choice, Lane
+from absa_engine.decoding.strategy import (
+    Decoding,
+    Needs,
+    Request,
+    Rule,
+    check_settings,
+    number,
+    whole_number,
+)
+from absa_engine.decoding.tuple_vote import vote
+from absa_engine.kernels import Sampler
+from absa_engine.schema import Prediction
 
 
-def uniform(seed: int, text: str, lane: int, position: int) -> float:
-    key = f"{seed} {lane} {position} {text}".encode()
-    return (int.from_bytes(blake2b(key, digest_size=8).digest()) >> 11) / 2**53
+@dataclass(frozen=True)
+class Sample:
+    """Draw each token from the allowed ones."""
+
+    temperature: float = 1.0
+    top_k: int | None = None
+    top_p: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_settings(self, sampler_rules(self.needs.sampler))
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(sampler=Sampler(self.temperature, self.top_k, self.top_p), samples=1)
+
+    def answer_slots(self, prompt_length: int, limit: int) -> int:
+        return limit
+
+    def decode(self, request: Request, lane: Lane) -> Decoding[Prediction]:
+        yield from sample_lanes(request, lane, 1)
+        return request.finish(lane)
 
 
-def sample(choice: Choice, draw: float, top_k: int, top_p: float, temperature: float) -> int:
-    """The rank that a draw from [0, 1) picks, after temperature, then top-k, then top-p."""
-    log_probs = choice.log_probs[:top_k]
-    mass = list(accumulate(math.exp((one - log_probs[0]) / temperature) for one in log_probs))
-    last = bisect_left(mass, top_p * mass[-1])
-    return min(bisect_right(mass, draw * mass[last]), last)
+@dataclass(frozen=True)
+class SelfConsistency:
+    """Sample whole answers, and keep the tuples that `votes` of them hold: by default, half."""
+
+    samples: int = 5
+    votes: int | None = None
+    temperature: float = 1.0
+    top_k: int | None = None
+    top_p: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_settings(self, {"samples": whole_number(self.samples)})
+        votes = whole_number(1 if self.votes is None else self.votes, self.samples)
+        check_settings(self, {"votes": votes} | sampler_rules(self.needs.sampler))
+
+    @property
+    def needs(self) -> Needs:
+        sampler = Sampler(self.temperature, self.top_k, self.top_p)
+        return Needs(sampler=sampler, samples=self.samples, lanes=self.samples)
+
+    def answer_slots(self, prompt_length: int, limit: int) -> int:
+        return self.samples * limit
+
+    def decode(self, request: Request, lane: Lane) -> Decoding[Prediction]:
+        lanes = yield from sample_lanes(request, lane, self.samples)
+        return vote([(request.finish(lane), count) for lane, count in lanes.items()], self.votes)
+
+
+def sampler_rules(sampler: Sampler | None) -> dict[str, Rule]:
+    assert sampler
+    temperature, top_k, top_p = sampler
+    return {
+        "temperature": (number(temperature)[0] and 1e-6 <= temperature <= 1e6, "above 0"),
+        "top_k": whole_number(1 if top_k is None else top_k, 1_000_000),
+        "top_p": (number(top_p)[0] and 0 < top_p <= 1, "above 0 and at most 1"),
+    }
+
+
+def sample_lanes(
+    request: Request,
+    root: Lane,
+    samples: int,
+    is_done: Callable[[Lane], bool] = lambda lane: False,
+    adjust: Callable[[Choice, int], Choice] = lambda choice, position: choice,
+) -> Decoding[dict[Lane, int]]:
+    """Each distinct continuation of `root`, with the number of samples that drew it.
+
+    Samples travel in one lane for as long as they draw the same tokens.
+    """
+    done: dict[int, tuple[Lane, int]] = {}
+    ready: list[tuple[Lane, Sequence[int]]] = [(root, range(samples))]
+    while ready:
+        waiting = []
+        while ready:
+            lane, riders = ready.pop()
+            if lane.stopped or is_done(lane):
+                done[riders[0]] = lane, len(riders)
+            elif lane.choice is None:
+                waiting.append((lane, riders))
+            else:
+                ready += _branch(request, lane, adjust(lane.choice, lane.position), riders)
+        if waiting:
+            yield [lane for lane, _ in waiting]
+        ready = waiting
+    return dict(done[rider] for rider in sorted(done))  # the order of finishing depends on drafts
+
+
+def _branch(
+    request: Request, lane: Lane, choice: Choice, riders: Sequence[int]
+) -> list[tuple[Lane, list[int]]]:
+    by_draw = defaultdict(list)
+    for rider in riders:
+        by_draw[choice.drawn[rider]].append(rider)
+    lanes = [lane, *(lane.fork() for _ in range(len(by_draw) - 1))]
+    for branch, (token, log_prob) in zip(lanes, by_draw, strict=True):
+        request.write(branch, token, log_prob)
+    return list(zip(lanes, by_draw.values(), strict=True))

@@ -23,3 +23,8 @@ def covered_elements(span: str, uncertain: str, order: Sequence[str]) -> Sequenc
     }[span]
     places = [index for index, element in enumerate(order) if element in wanted]
     return order[places[0] : places[-1] + 1]
+
+
+def longest_span(prompt_length: int) -> int:
+    """Room for two terms as long as the text, with their labels and literals."""
+    return 2 * prompt_length + 64

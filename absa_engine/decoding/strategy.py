@@ -1,38 +1,91 @@
 """What the loop asks of a strategy, and what it gives one."""
 
-from collections.abc import Generator
-from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+import math
+from collections.abc import Generator, Mapping
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from absa_engine.decoding.lane import Lane
 from absa_engine.grammar.reader import Reader
+from absa_engine.kernels import Sampler
+from absa_engine.schema import Prediction
 
-# A strategy yields the lanes whose next choice it needs, and goes on once they have it.
-Decoding = Generator[list[Lane], None, None]
+Result = TypeVar("Result", covariant=True)
+# Yields the lanes whose next choice it needs, and goes on once they have it.
+Decoding = Generator[list[Lane], None, Result]
+
+MAX_LANES = 1000
+# Real labels repeat a tuple now and then, so one repeat is no sign of a loop.
+_REPEATS_THAT_END = 4
+_TOKENS_BETWEEN_CHECKS = 64
 
 
-@dataclass
+class Needs(NamedTuple):
+    """What each choice must hold, and how wide a request gets."""
+
+    top_tokens: int = 1
+    whole_row_entropy: bool = False
+    sampler: Sampler | None = None
+    samples: int = 0
+    lanes: int = 1  # that go the whole way side by side
+
+
+@dataclass(frozen=True)
 class Request:
-    """One text being decoded. Its answer is what `lane` holds when the strategy returns."""
+    """One text being decoded."""
 
     text: str
     prompt_length: int
-    seed: int
     reader: Reader
-    lane: Lane
-    rollbacks: int = 0
+
+    def write(self, lane: Lane, token: int, log_prob: float) -> None:
+        """Append a token, and halt a constrained lane that has begun to repeat itself."""
+        checks = lane.position // _TOKENS_BETWEEN_CHECKS
+        lane.write(token, log_prob)
+        if lane.position // _TOKENS_BETWEEN_CHECKS > checks and self.reader.constraint != "none":
+            lane.halted = self._repeats(lane)
+
+    def finish(self, lane: Lane) -> Prediction:
+        """Read a lane's answer, and give its slots back."""
+        lane.release()
+        prediction = self.reader.prediction(lane.tokens, lane.log_probs)
+        return replace(prediction, truncated=False) if lane.halted else prediction
+
+    def _repeats(self, lane: Lane) -> bool:
+        fields = self.reader.fields(lane.tokens)
+        tuples = [
+            tuple(field.spelling for field in own)
+            for _, own in groupby(fields, key=lambda field: field.tuple_index)
+        ][:-1]
+        return bool(tuples) and set(tuples) == set(tuples[:-_REPEATS_THAT_END])
 
 
 @runtime_checkable
-class Strategy(Protocol):
+class Strategy(Protocol[Result]):
     @property
-    def top_tokens(self) -> int:
-        """How many of the likeliest tokens each choice must list."""
+    def needs(self) -> Needs: ...
 
-    @property
-    def whole_row_entropy(self) -> bool: ...
+    def answer_slots(self, prompt_length: int, limit: int) -> int:
+        """The most cache slots that a request needs beyond its prompt."""
 
-    def extra_slots(self, prompt_length: int, limit: int) -> int:
-        """The most cache slots that a request needs beyond its prompt and one answer."""
+    def decode(self, request: Request, lane: Lane) -> Decoding[Result]:
+        """Decode from a fresh lane, and release every lane before returning."""
 
-    def decode(self, request: Request) -> Decoding: ...
+
+Rule = tuple[bool, str]
+
+
+def check_settings(strategy: object, rules: Mapping[str, Rule]) -> None:
+    for name, (holds, wanted) in rules.items():
+        if not holds:
+            value = getattr(strategy, name)
+            raise ValueError(f"{type(strategy).__name__}'s {name} must be {wanted}, not {value!r}.")
+
+
+def whole_number(value: object, most: int = MAX_LANES) -> Rule:
+    return isinstance(value, int) and 1 <= value <= most, f"a whole number from 1 to {most}"
+
+
+def number(value: object) -> Rule:
+    return isinstance(value, int | float) and not math.isnan(value), "a number"

@@ -16,7 +16,7 @@ class Candidate:
     tokens: list[int]  # the answer from its start
     fields: Sequence[Field]  # of the span
     votes: int
-    log_prob: float
+    log_probs: Sequence[float]  # of the span
 
     @property
     def values(self) -> list[str]:
@@ -29,7 +29,7 @@ def values_of(fields: Sequence[Field]) -> list[str]:
 
 def elect(candidates: Sequence[Candidate]) -> list[Candidate]:
     """For each element, the likeliest candidate that holds the winning value."""
-    ranked = sorted(candidates, key=lambda candidate: -candidate.log_prob)
+    ranked = sorted(candidates, key=lambda candidate: -sum(candidate.log_probs))
     tallies = _tallies(ranked)
     # `max` keeps the first of equals, which gives a tie to the likelier candidate.
     winners = [

@@ -2,14 +2,15 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from absa_engine.grammar.built_in import get_template
 from absa_engine.grammar.normalisation import STEPS
-from absa_engine.grammar.templates import Template, get_template
-from absa_engine.schema import category_key, task_elements
+from absa_engine.grammar.templates import Order, Template
+from absa_engine.schema import TASKS, category_key, task_elements
 
 CONFIG_NAME = "absa_engine.json"
 FORMAT_VERSION = 1
@@ -22,15 +23,21 @@ class Config:
     categories: tuple[str, ...]
     normalisation: tuple[str, ...]
     allow_empty: bool
+    views: tuple[tuple[str, ...], ...]  # the orders that the model was trained on, best first
+    min_confidence: float
+    entropy_threshold: float | None
 
     @classmethod
     def resolve(
         cls,
-        template: str | Template | None = None,
+        template: str | Template | Mapping[str, Any] | None = None,
         task: str | None = None,
         categories: Sequence[str] | None = None,
         normalisation: Sequence[str] = (),
         allow_empty: bool = False,
+        views: Sequence[Order] = (),
+        min_confidence: float = 0.0,
+        entropy_threshold: float | None = None,
     ) -> "Config":
         """Check the settings as users give them."""
         template = _resolve_template(template, task)
@@ -39,16 +46,36 @@ class Config:
             _resolve_categories(categories) if "category" in template.elements else (),
             _resolve_normalisation(normalisation),
             allow_empty,
+            tuple(template.reordered(view).order for view in views),
+            checked_confidence(min_confidence),
+            entropy_threshold,
         )
 
     @classmethod
     def load(cls, path: Path | None, **given: Any) -> "Config":
         """A checkpoint's own settings, replaced by those that are given and not None."""
         settings = _read_settings(path) if path else {}
-        if isinstance(given.get("template"), Template):
+        if given.get("template") or given.get("task"):
+            settings.pop("views", None)
+        if isinstance(given.get("template"), Template | Mapping):
             settings.pop("task", None)
+        elif given.get("template") and isinstance(stored := settings.get("template"), Mapping):
+            elements = _resolve_template(stored, None).elements
+            settings["task"] = next((task for task in TASKS if TASKS[task] == elements), None)
         settings.update((name, value) for name, value in given.items() if value is not None)
         return cls.resolve(**settings)
+
+    def save(self, path: Path) -> None:
+        draft = path.with_suffix(".partial")  # so that an interrupt cannot leave half a file
+        settings = json.dumps({"version": FORMAT_VERSION} | asdict(self), indent=2)
+        draft.write_text(settings + "\n")
+        draft.replace(path)
+
+
+def checked_confidence(value: float) -> float:
+    if not isinstance(value, int | float) or not 0 <= value <= 1:
+        raise ValueError(f"min_confidence must be from 0 to 1, not {value!r}.")
+    return value
 
 
 def _read_settings(path: Path) -> dict[str, Any]:
@@ -66,7 +93,14 @@ def _read_settings(path: Path) -> dict[str, Any]:
     return settings
 
 
-def _resolve_template(template: str | Template | None, task: str | None) -> Template:
+def _resolve_template(
+    template: str | Template | Mapping[str, Any] | None, task: str | None
+) -> Template:
+    if isinstance(template, Mapping):
+        try:
+            template = Template(**template)
+        except TypeError as error:
+            raise ValueError(f"The template's fields are wrong: {error}.") from None
     if isinstance(template, Template):
         if task is not None and task_elements(task) != template.elements:
             raise ValueError(f"The template writes {template.elements}, which is not {task}.")

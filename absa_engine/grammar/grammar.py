@@ -1,13 +1,15 @@
 """A checkpoint's template, compiled once for its tokenizer."""
 
-from collections.abc import Sequence
-from functools import lru_cache, partial
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
 
 from absa_engine.grammar.config import Config
-from absa_engine.grammar.normalisation import normalise
 from absa_engine.grammar.parser import Parser
+from absa_engine.grammar.prompts import Prompter
 from absa_engine.grammar.skeleton import compile_skeleton
 from absa_engine.grammar.source import Source, spellings
+from absa_engine.grammar.templates import Order
+from absa_engine.grammar.token_sets import TokenSets
 from absa_engine.grammar.vocabulary import Vocabulary
 from absa_engine.grammar.words import Words
 from absa_engine.schema import TERMS
@@ -16,7 +18,7 @@ from absa_engine.schema import TERMS
 class Grammar:
     def __init__(self, config: Config, vocabulary: Vocabulary) -> None:
         self.template = template = config.template
-        self.vocabulary = vocabulary
+        self.config, self.vocabulary = config, vocabulary
         self.words = {
             element: Words(template, element, config.categories, vocabulary)
             for element in template.order
@@ -27,19 +29,23 @@ class Grammar:
         self._openings = vocabulary.spell([template.opening], at_start=True)
         endings = [template.followers[-1], template.closing]
         self._after_last_term = vocabulary.spell(endings if template.order[-1] in TERMS else [])
-        self._normalisation = config.normalisation
+        self.prompter = Prompter(config, vocabulary)
+        self.reasoning_end = vocabulary.spell([template.reasoning_end])[0].strip()
+        self._views: dict[tuple[str, ...], Grammar] = {}
         self._spell = lru_cache(maxsize=1 << 16)(
             partial(spellings, vocabulary=vocabulary, normalisation=config.normalisation)
         )
 
-    def prompts(self, texts: Sequence[str], *, causal: bool) -> list[list[int]]:
-        """The tokens that the model is shown for each text."""
-        vocabulary = self.vocabulary
-        shown = (vocabulary.as_plain_text(normalise(text, self._normalisation)) for text in texts)
-        prompts = vocabulary.encode(list(map(self.template.prompt_for, shown)), special_tokens=True)
-        # A causal model goes on from its prompt, even if its tokenizer adds an end token.
-        end = vocabulary.tokenizer.eos_token_id if causal else None
-        return [prompt[:-1] if prompt[-1:] == [end] else prompt for prompt in prompts]
+    @cached_property
+    def token_sets(self) -> TokenSets:
+        return TokenSets(self.config, self.vocabulary)
+
+    def reordered(self, order: Order) -> "Grammar":
+        template = self.template.reordered(order)
+        if template.order not in self._views:
+            config = replace(self.config, template=template)
+            self._views[template.order] = Grammar(config, self.vocabulary)
+        return self._views[template.order]
 
     def source(self, text: str) -> Source:
         return Source(text, self._spell)

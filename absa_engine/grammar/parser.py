@@ -8,6 +8,9 @@ import regex
 from absa_engine.grammar.templates import Template
 from absa_engine.schema import TERMS
 
+_QUOTE = "(?:\"|'|“|”)".encode()
+_WORDS = regex.compile(rb"[\w\x80-\xff]")
+
 
 class Value(NamedTuple):
     """Where an answer writes one element, in bytes."""
@@ -23,11 +26,18 @@ class Parser:
 
     def __init__(self, template: Template, words: Mapping[str, Iterable[bytes]]) -> None:
         self._order = template.order
-        self._opening = _literal(template.opening.strip())
+        # Chat models often leave the prefix out.
+        self._openings = [
+            _literal(text.strip()) for text in (template.opening, template.literals[0])
+        ]
+        self._empty = _literal(template.empty.strip())
         *self._followers, self._between = map(_literal, template.followers)
         closers = template.literals[-1].strip() or template.separator.strip()
         self._closers = _literal(closers) if closers else regex.compile(b"(?!)")
-        self._closing = regex.compile(b"(?r)" + _literal(template.closing).pattern + b"$", regex.I)
+        self._closings = [
+            regex.compile(b"(?r)" + _literal(text.strip()).pattern, regex.I)
+            for text in (template.closing, template.literals[-1])
+        ]
         self._labels = {
             element: regex.compile(b"|".join(map(regex.escape, words[element])), regex.I)
             for element in template.order
@@ -40,14 +50,16 @@ class Parser:
         A piece that is not a whole tuple gives its first values only. An unfinished answer may
         stop anywhere, so its last value may be partial.
         """
-        opening = self._opening.search(answer)
+        opening = _first_found(self._openings, answer, 0)
         if not opening:
-            return [], int(finished and bool(answer.strip()))
-        passed_over = int(opening.start() > 0)
+            says_nothing = self._empty.fullmatch(answer) or not _WORDS.search(answer)
+            return [], int(finished and not says_nothing)
         breaks = list(self._between.finditer(answer, opening.end()))
         starts = [opening.end(), *(found.end() for found in breaks)]
-        closing = self._closing.search(answer, starts[-1]) if finished else None
+        closing = _first_found(self._closings, answer, starts[-1]) if finished else None
         ends = [*(found.start() for found in breaks), closing.start() if closing else len(answer)]
+        around = answer[: opening.start()], answer[closing.end() :] if closing else b""
+        passed_over = sum(bool(_WORDS.search(piece)) for piece in around)
         values = []
         for index, (start, end) in enumerate(zip(starts, ends, strict=True)):
             growing = not finished and index == len(breaks)
@@ -82,11 +94,17 @@ class Parser:
 def _literal(text: str) -> regex.Pattern[bytes]:
     if text.isspace():
         return regex.compile(rb"\s+")
-    words = (
-        rb"\b" * word[:1].isalnum() + regex.escape(word) + rb"\b" * word[-1:].isalnum()
-        for word in text.encode().split()
+    parts = (
+        rb"\b" + part + rb"\b" if part.isalnum() else _QUOTE if part == b'"' else regex.escape(part)
+        for part in regex.findall(rb"[A-Za-z0-9]+|[\x80-\xff]+|\S", text.encode())
     )
-    return regex.compile(rb"\s*".join([b"", *words, b""]), regex.I)
+    return regex.compile(rb"\s*".join([b"", *parts, b""]), regex.I)
+
+
+def _first_found(
+    literals: Iterable[regex.Pattern[bytes]], answer: bytes, start: int
+) -> regex.Match[bytes] | None:
+    return next(filter(None, (literal.search(answer, start) for literal in literals)), None)
 
 
 def _begun(literal: regex.Pattern[bytes], answer: bytes, start: int) -> int:

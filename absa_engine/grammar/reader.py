@@ -7,12 +7,13 @@ from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from absa_engine import _native
+from absa_engine.grammar.automata import AfterReasoning, Automaton, Unconstrained
 from absa_engine.grammar.grammar import Grammar
 from absa_engine.grammar.parser import Value
 from absa_engine.grammar.words import as_text
-from absa_engine.schema import TERMS, Prediction, SentimentTuple, Span, term_key
+from absa_engine.schema import TERMS, Prediction, SentimentTuple, Span, tuple_key
 
-CONSTRAINTS = ("spans", "none")
+CONSTRAINTS = ("spans", "tokens", "none")
 
 
 class Field(NamedTuple):
@@ -31,18 +32,22 @@ class Reader:
     """Under `spans` it reads the automaton's path. Otherwise it uses the lenient parser."""
 
     def __init__(self, grammar: Grammar, text: str, constraint: str) -> None:
-        self.grammar = grammar
+        self.grammar, self.constraint = grammar, constraint
         self._source = grammar.source(text)
-        self.automaton = (
-            _native.Automaton(grammar.vocabulary.trie, grammar.skeleton, self._source.lattice)
-            if constraint == "spans"
-            else None
-        )
+        self._spans: _native.Automaton | None = None
+        self.automaton: Automaton = Unconstrained(grammar.vocabulary)
+        if constraint == "spans":
+            trie, lattice = grammar.vocabulary.trie, self._source.lattice
+            self.automaton = self._spans = _native.Automaton(trie, grammar.skeleton, lattice)
+        elif constraint == "tokens":
+            self.automaton = grammar.token_sets.automaton(grammar.prompter.shown(text))
+        if grammar.reasoning_end:
+            self.automaton = AfterReasoning(
+                self.automaton, grammar.reasoning_end, grammar.vocabulary
+            )
 
     def accepts(self, tokens: Sequence[int]) -> bool:
         """Whether the constraint lets an answer begin with these tokens."""
-        if not self.automaton:
-            return True
         state = _native.START
         for token in tokens:
             if (state := self.automaton.advance(state, token)) == _native.NONE:
@@ -58,16 +63,17 @@ class Reader:
         groups = [list(own) for _, own in groupby(fields, key=lambda field: field.tuple_index)]
         if fields and not self._is_finished(tokens) and not self.ends_tuple(fields[-1]):
             groups.pop()
-        distinct: dict[tuple[str | None, ...], SentimentTuple] = {}
-        start = 0
+        distinct: dict[object, SentimentTuple] = {}
+        start = self.reasoning_length(tokens)
+        lead = b"".join(self.grammar.vocabulary.pieces(tokens[:start]))
+        reasoning = lead and lead.partition(self.grammar.reasoning_end)[0]
         for own in groups:
             end = own[-1].value_end
             found = self._tuple(own, math.exp(sum(log_probs[start:end])))
             if found is None:
                 unreadable += 1
             else:
-                terms = (term and term_key(term) for term in (found.aspect, found.opinion))
-                distinct.setdefault((*terms, found.category, found.polarity), found)
+                distinct.setdefault(tuple_key(found), found)
             start = end
         return Prediction(
             self._source.text,
@@ -76,10 +82,24 @@ class Reader:
             truncated=not self._is_finished(tokens),
             unreadable=unreadable,
             token_ids=tuple(tokens),
+            reasoning=as_text(reasoning).strip(),
         )
 
     def ends_tuple(self, field: Field) -> bool:
         return field.closed and field.element == self.grammar.template.order[-1]
+
+    def is_reasoning(self, tokens: Sequence[int]) -> bool:
+        end = self.grammar.reasoning_end
+        return bool(end) and end not in b"".join(self.grammar.vocabulary.pieces(tokens))
+
+    def reasoning_length(self, tokens: Sequence[int]) -> int:
+        """In tokens, with the text that ends it."""
+        if not (end := self.grammar.reasoning_end):
+            return 0
+        pieces = self.grammar.vocabulary.pieces(tokens)
+        if (offset := b"".join(pieces).find(end)) < 0:
+            return len(tokens)
+        return bisect_left(list(accumulate(map(len, pieces))), offset + len(end)) + 1
 
     def _is_finished(self, tokens: Sequence[int]) -> bool:
         return bool(tokens) and tokens[-1] in self.grammar.vocabulary.end_tokens
@@ -88,18 +108,24 @@ class Reader:
         pieces = self.grammar.vocabulary.pieces(tokens)
         answer, token_ends = b"".join(pieces), list(accumulate(map(len, pieces)))
         finished = self._is_finished(tokens)
-        if finished and not answer.strip():
+        skipped = self.reasoning_length(tokens)
+        previous_end = offset = token_ends[skipped - 1] if skipped else 0
+        if skipped and skipped == len(tokens):
+            return [], int(finished)
+        if finished and not answer[offset:].strip():
             return [], 0
-        if self.automaton:
-            values, passed_over = self._path_values(self.automaton.boundaries(tokens), answer), 0
+        if self._spans:
+            boundaries = self._spans.boundaries(tokens[skipped:])
+            values, passed_over = self._path_values(boundaries, len(answer) - offset), 0
         else:
-            values, passed_over = self.grammar.parser.parse(answer, finished)
+            values, passed_over = self.grammar.parser.parse(answer[offset:], finished)
         fields = []
-        previous_end = 0
         for tuple_index, element, start, end in values:
+            start, end = start + offset, end + offset
             spelling = answer[start:end].strip()
             # A token can join a value to what precedes it, back to the nearest space.
-            space = answer.rfind(b" ", previous_end, start)
+            spaced = element in self.grammar.template.after_a_space
+            space = answer.rfind(b" ", max(start - 1, 0) if spaced else previous_end, start)
             first = bisect_right(token_ends, start if space < 0 else space)
             value_end = bisect_left(token_ends, end) + 1
             complete = element not in TERMS and self.grammar.words[element].is_complete(spelling)
@@ -109,9 +135,9 @@ class Reader:
             previous_end = end
         return fields, passed_over
 
-    def _path_values(self, boundaries: list[int], answer: bytes) -> list[Value]:
+    def _path_values(self, boundaries: list[int], length: int) -> list[Value]:
         order = self.grammar.template.order
-        spans = zip(boundaries[::2], [*boundaries[1::2], len(answer)], strict=False)
+        spans = zip(boundaries[::2], [*boundaries[1::2], length], strict=False)
         return [
             Value(i // len(order), order[i % len(order)], *span) for i, span in enumerate(spans)
         ]

@@ -5,6 +5,7 @@ answers, so most of their tokens are forced. The exception is the stretch of a l
 term and the nearest space: a token may join it to the term, so any tokens may write it.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,6 +16,7 @@ from absa_engine.grammar.vocabulary import Vocabulary
 from absa_engine.schema import TERMS
 
 _SAMPLE_TERM = "food"
+_MARKER_THEN_SPACE = re.compile(rb"[^\w\s] \Z")
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,11 @@ def compile_skeleton(
     """`words` holds each element's labels or implicit word, by their bytes."""
     builder = _Builder(template, words, vocabulary)
     samples = list(builder.samples())
+    if allow_empty:
+        samples.append([builder.add_empty_answer(template.empty)])
     encoded = vocabulary.encode(["".join(path.text for path in sample) for sample in samples])
     for sample, tokens in zip(samples, encoded, strict=True):
         builder.allow(sample, tokens)
-    if allow_empty:
-        builder.skeleton.mark_final(_native.START)
     return builder.skeleton
 
 
@@ -62,10 +64,11 @@ class _Builder:
         exits = [self.skeleton.add_node() for _ in is_term]
         end = self.skeleton.add_node() if closing else exits[-1]
         self.skeleton.mark_final(end)
+        for place in zip(entries, exits, is_term, strict=True):
+            self.skeleton.mark_element(*place)
         self._values, self._followers = [], []
         for i, element in enumerate(template.order):
             j = (i + 1) % len(is_term)
-            self.skeleton.mark_element(entries[i], exits[i], is_term[i])
             self._values.append(self._add_values(words[element], entries[i], exits[i], is_term[i]))
             literal = template.followers[i], followers[i]
             self._followers.append(
@@ -77,6 +80,13 @@ class _Builder:
         self._closing = self._add_literal(
             template.closing, closing, exits[-1], end, is_term[-1], False
         )
+
+    def add_empty_answer(self, text: str) -> _Path:
+        [spelling] = self._vocabulary.spell([text], at_start=True) if text else [b""]
+        end = self.skeleton.add_node() if spelling else _native.START
+        self.skeleton.mark_final(end)
+        nodes = self._add_bytes(spelling, _native.START, end, 0, len(spelling))
+        return _Path(text, spelling, nodes)
 
     def samples(self) -> Iterator[list[_Path]]:
         """Two-tuple answers that show each value in each place. Spaces keep values independent."""
@@ -125,6 +135,9 @@ class _Builder:
         first = len(spelling.partition(b" ")[0]) if after else 0
         end = max(spelling.rfind(b" "), 0) if before else len(spelling)
         nodes = self._add_bytes(spelling, source, target, first, end)
+        if before and _MARKER_THEN_SPACE.search(spelling):
+            # Models copy "accueil" from "l'accueil" with the token they saw, which has no space.
+            self.skeleton.allow_unspaced(nodes[-2], target)
         return _Path(text, spelling, nodes, is_literal=True)
 
     def _add_bytes(

@@ -1,9 +1,9 @@
 """Templates: how a model is asked, and how it writes its tuples."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Literal
 
 from absa_engine.schema import (
@@ -12,10 +12,15 @@ from absa_engine.schema import (
     TERMS,
     SentimentTuple,
     category_key,
-    task_elements,
 )
 
 _PLACEHOLDER = re.compile(r"\{(" + "|".join(ELEMENTS) + r")\}")
+_PROMPT_PLACEHOLDER = re.compile(r"\{(text|categories|examples)\}")
+_REASONING = "{reasoning}"
+_INITIALS = {"A": "aspect", "C": "category", "O": "opinion", "S": "polarity", "P": "polarity"}
+
+# Elements by name, or by their markers' letters, as in "OACS".
+Order = str | Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -25,14 +30,18 @@ class Template:
     An answer is `prefix`, then each tuple in `layout` with `separator` between, then `suffix`.
     """
 
-    prompt: str  # holds {text}
+    prompt: str  # holds {text}, and may hold {categories} and {examples}
     layout: str  # holds {aspect}, {category}, {opinion} and {polarity}, as the task needs
     separator: str
-    prefix: str = ""
+    prefix: str = ""  # may hold {reasoning}: free text, which the rest of the prefix ends
     suffix: str = ""
+    empty: str = ""  # the answer without tuples, after any reasoning
     implicit_words: Mapping[str, str] = field(default_factory=dict)  # by term
     polarity_words: Mapping[str, str] = field(default_factory=lambda: {p: p for p in POLARITIES})
     category_case: Literal["lower", "title"] = "lower"
+    markers: Mapping[str, str] = field(default_factory=dict)  # they move with their elements
+    chat: bool = False  # the prompt is a user's message, if the tokenizer has a chat template
+    examples: str = ""  # what stands for {examples}
 
     def __post_init__(self) -> None:
         if self.prompt.count("{text}") != 1:
@@ -45,6 +54,10 @@ class Template:
             raise ValueError(f"polarity_words must map some of {POLARITIES} to the model's words.")
         if not all(map(str.strip, [*self.polarity_words.values(), *self.implicit_words.values()])):
             raise ValueError("Polarity words and implicit words cannot be blank.")
+        if _REASONING in self.layout + self.separator + self.suffix:
+            raise ValueError("{reasoning} can only stand in the prefix.")
+        if _REASONING in self.prefix and not self.reasoning_end:
+            raise ValueError("The prefix needs text after {reasoning}, to mark where it ends.")
         if self.category_case not in ("lower", "title"):
             raise ValueError(f"category_case must be lower or title, not {self.category_case!r}.")
 
@@ -63,14 +76,29 @@ class Template:
         return _PLACEHOLDER.split(self.layout)[::2]
 
     @property
+    def reasoning_end(self) -> str:
+        """The text that ends the reasoning, or "" if there is none."""
+        return self.prefix.partition(_REASONING)[2].strip()
+
+    @property
     def opening(self) -> str:
-        """The text before an answer's first value."""
-        return self.prefix + self.literals[0]
+        """The text before an answer's first value, after any reasoning."""
+        return self.prefix[len(self._lead) :] + self.literals[0]
+
+    @property
+    def _lead(self) -> str:
+        return self.prefix.rstrip() if self.reasoning_end else ""
 
     @property
     def followers(self) -> list[str]:
         """The text after each value, up to the next. The last leads to another tuple."""
         return [*self.literals[1:-1], self.literals[-1] + self.separator + self.literals[0]]
+
+    @cached_property
+    def after_a_space(self) -> set[str]:
+        """The elements whose literal ends in a space."""
+        before = [self.followers[-1], *self.followers[:-1]]
+        return {name for name, text in zip(self.order, before, strict=True) if text.endswith(" ")}
 
     @property
     def closing(self) -> str:
@@ -98,63 +126,39 @@ class Template:
             return [None] if element in self.implicit_words else []
         return categories if element == "category" else list(self.polarity_words)
 
-    def prompt_for(self, text: str) -> str:
-        return self.prompt.replace("{text}", text)
+    def can_write(self, one: SentimentTuple) -> bool:
+        try:
+            self._write(one)
+        except ValueError:
+            return False
+        return True
 
-    def target_for(self, tuples: Iterable[SentimentTuple]) -> str:
-        """The answer that a model is trained to write. Without tuples it is empty."""
-        written = [self._write(one) for one in tuples]
-        return self.prefix + self.separator.join(written) + self.suffix if written else ""
+    def reordered(self, order: Order) -> "Template":
+        """The same template with its elements, and their markers, in another order."""
+        names = [_INITIALS.get(c, c) for c in order.upper()] if isinstance(order, str) else order
+        if sorted(names) != sorted(self.order):
+            raise ValueError(
+                f"The order must list {', '.join(self.order)} once each, not {order!r}."
+            )
+        moves = dict(zip(self.order, names, strict=True))
+        swaps = {f"{{{old}}}": f"{{{new}}}" for old, new in moves.items()}
+        swaps |= {self.markers[old]: self.markers[moves[old]] for old in moves if self.markers}
+        swap = partial(re.compile("|".join(map(re.escape, swaps))).sub, lambda old: swaps[old[0]])
+        return replace(self, prompt=swap(self.prompt), layout=swap(self.layout))
+
+    def prompt_for(self, text: str, categories: Sequence[str] = ()) -> str:
+        def fill(hole: re.Match[str]) -> str:
+            if hole[1] == "categories":
+                return ", ".join(f'"{self.word("category", name)}"' for name in categories)
+            return text if hole[1] == "text" else self.examples
+
+        return _PROMPT_PLACEHOLDER.sub(fill, self.prompt)
+
+    def target_for(self, tuples: Iterable[SentimentTuple], reasoning: str = "") -> str:
+        """The answer that a model is trained to write."""
+        written = self.separator.join(map(self._write, tuples))
+        rest = self.prefix[len(self._lead) :] + written + self.suffix if written else self.empty
+        return self._lead.replace(_REASONING, reasoning) + rest
 
     def _write(self, one: SentimentTuple) -> str:
         return _PLACEHOLDER.sub(lambda hole: self.word(hole[1], getattr(one, hole[1])), self.layout)
-
-
-def _marked(polarity_marker: str, separator: str) -> Callable[[Sequence[str], bool], Template]:
-    markers = {"aspect": "[A]", "opinion": "[O]", "category": "[C]", "polarity": polarity_marker}
-
-    def build(order: Sequence[str], implicit: bool) -> Template:
-        return Template(
-            prompt=" ".join(["{text}", *(markers[element] for element in order)]),
-            layout=" ".join(f"{markers[element]} {{{element}}}" for element in order),
-            separator=separator,
-            implicit_words={"aspect": "it", "opinion": "null"} if implicit else {},
-            polarity_words={"positive": "great", "negative": "bad", "neutral": "ok"},
-        )
-
-    return build
-
-
-def _tree(order: Sequence[str], implicit: bool) -> Template:
-    nodes = ", ".join(f"{{{element}}}" for element in order)
-    return Template(
-        prompt="Review: {text}\nOpinions:",
-        layout=f"({nodes})".replace("{opinion}, {polarity}", "[{opinion}, {polarity}]"),
-        separator=", ",
-        prefix=" ",
-        implicit_words=dict.fromkeys(TERMS, "NULL") if implicit else {},
-        polarity_words={polarity: polarity.title() for polarity in POLARITIES},
-        category_case="title",
-    )
-
-
-_MARKER_ORDER = ("aspect", "opinion", "category", "polarity")
-_BUILT_IN = {
-    "mvp": (_marked("[S]", " [SSEP] "), _MARKER_ORDER),
-    "markers": (_marked("[P]", " [;] "), _MARKER_ORDER),
-    "tree": (_tree, ELEMENTS),
-}
-TEMPLATES = tuple(_BUILT_IN)
-
-
-def get_template(name: str, task: str, order: Sequence[str] | None = None) -> Template:
-    """A built-in template for a task, with its elements in `order` if that is given."""
-    if name not in _BUILT_IN:
-        raise ValueError(f"Unknown template {name!r}. Choose one of: {', '.join(TEMPLATES)}.")
-    build, usual_order = _BUILT_IN[name]
-    elements = task_elements(task)
-    order = order or [element for element in usual_order if element in elements]
-    if sorted(order) != sorted(elements):
-        raise ValueError(f"The order must list {', '.join(elements)} once each, not {order!r}.")
-    # ASTE has no implicit terms, which leaves "it" free to be an aspect.
-    return build(order, task != "aste")

@@ -21,6 +21,8 @@ class Vocabulary:
         special = {token: added[token].content for token in added if added[token].special}
         self.token_bytes, unknown = _token_bytes(tokenizer)
         self.trie = _native.Trie(self.token_bytes, list({*special, *self.end_tokens} - unknown))
+        # BART's <s> is no part of an answer, though the model may write it.
+        self._silent = {*self.end_tokens, tokenizer.bos_token_id}
         self._special_starts = re.compile(
             "|".join(f"{re.escape(name[0])}(?={re.escape(name[1:])})" for name in special.values())
             or "(?!)"
@@ -45,9 +47,9 @@ class Vocabulary:
         return self._special_starts.sub(r"\g<0> ", text)
 
     def pieces(self, tokens: Iterable[int]) -> list[bytes]:
-        """Each token's bytes. End tokens have none, nor have ids beyond the tokenizer's."""
-        known, ends = self.token_bytes, self.end_tokens
-        return [known[t] if t < len(known) and t not in ends else b"" for t in tokens]
+        """Each token's bytes. Start and end tokens have none, nor have unassigned ids."""
+        known, silent = self.token_bytes, self._silent
+        return [known[t] if t < len(known) and t not in silent else b"" for t in tokens]
 
     def spell(self, texts: Sequence[str], *, at_start: bool = False) -> list[bytes]:
         """The bytes that each text becomes within an answer, or at its start."""

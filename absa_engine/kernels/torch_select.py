@@ -7,26 +7,30 @@ from absa_engine.kernels.types import Edges, Selection
 
 
 def select(logits: Tensor, edges: Edges | None, k: int, whole_row_entropy: bool) -> Selection:
-    if edges is None:
-        log_probs = logits.float().log_softmax(-1)
-    else:
-        index = edges.offsets[:-1, None] + torch.arange(edges.width, device=logits.device)
-        ends = edges.offsets[1:, None]
-        columns = edges.columns[torch.minimum(index, ends - 1)]
-        allowed = logits.gather(1, columns).float().masked_fill_(index >= ends, -torch.inf)
-        log_probs = allowed.log_softmax(-1)
+    scores, columns = allowed_logits(logits, edges)
+    log_probs = scores.log_softmax(-1)
     entropy = _entropy(log_probs)
     if whole_row_entropy and edges is not None:
         entropy = entropy.where(entropy.isnan(), _entropy(logits.float().log_softmax(-1)))
     # Ranking by the logits themselves: normalising can round two close ones into a tie.
-    best = _top_k(logits.to(torch.float32, copy=k > 1) if edges is None else allowed, k)
+    best = _top_k(scores.clone() if k > 1 else scores, k)
     missing = best < 0
     best = best.clamp_min(0)
     return Selection(
-        (best if edges is None else columns.gather(1, best)).masked_fill(missing, -1),
+        columns.gather(1, best).masked_fill_(missing, -1),
         log_probs.gather(1, best).masked_fill_(missing, -torch.inf),
         entropy,
     )
+
+
+def allowed_logits(logits: Tensor, edges: Edges | None) -> tuple[Tensor, Tensor]:
+    """Each row's allowed logits in fp32, padded with -inf, and their columns."""
+    if edges is None:
+        return logits.float(), torch.arange(logits.shape[1], device=logits.device).expand_as(logits)
+    index = edges.offsets[:-1, None] + torch.arange(edges.width, device=logits.device)
+    ends = edges.offsets[1:, None]
+    columns = edges.columns[torch.minimum(index, ends - 1)]
+    return logits.gather(1, columns).float().masked_fill_(index >= ends, -torch.inf), columns
 
 
 def _entropy(log_probs: Tensor) -> Tensor:

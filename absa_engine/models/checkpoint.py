@@ -3,16 +3,23 @@
 import logging
 import re
 import warnings
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+    BitsAndBytesConfig,
+)
 from transformers.utils import cached_file
 from transformers.utils import logging as transformers_logging
 
-from absa_engine.models.families import check_adapters, check_family
+from absa_engine.models.families import check_adapters
 
 DEFAULT_MODEL = Path(__file__).parent.parent / "default_model"
 _EMBEDDING = re.compile(r"\.(shared|embed_tokens|lm_head)(\.base_layer)?\.weight$")
@@ -52,42 +59,53 @@ class Checkpoint:
         raise ValueError(f"{self.name} has no tokenizer. Add it with tokenizer.save_pretrained.")
 
     def load_model(
-        self, device: str | torch.device | None = None, dtype: str | torch.dtype = "float32"
+        self,
+        device: str | torch.device | None = None,
+        dtype: str | torch.dtype = "float32",
+        quantize: str | None = None,
     ) -> Any:
-        """The transformers model in evaluation mode, with any adapter merged into it."""
+        """The model in evaluation mode. An adapter is merged into it, unless it is quantised."""
         if dtype not in _DTYPES:
             raise ValueError(f"Unknown dtype {dtype!r}. Choose float32, bfloat16 or float16.")
         target = _resolve_device(device)
+        options: dict[str, Any] = {"dtype": _DTYPES[dtype]}
+        if quantize is not None:
+            options |= {
+                "device_map": target,
+                "quantization_config": _quantization(quantize, options["dtype"]),
+            }
         # Layers draw random weights before the stored ones replace them.
         with torch.random.fork_rng(devices=[]):
-            return self._load(_DTYPES[dtype]).to(target).eval()
+            model = self._load(options).eval()
+        return model if quantize else model.to(target)
 
-    def _load(self, dtype: torch.dtype) -> Any:
+    def _load(self, options: dict[str, Any]) -> Any:
         try:
-            return self._load_adapter(dtype) if self._is_adapter else self._load_whole(dtype)
+            return self._load_adapter(options) if self._is_adapter else self._load_whole(options)
         except (SafetensorError, RuntimeError) as error:
             cause = " ".join(str(error).split())[:300]
             raise ValueError(f"Cannot load the weights of {self.name}: {cause}") from error
 
-    def _load_whole(self, dtype: torch.dtype) -> Any:
+    def _load_whole(self, options: dict[str, Any]) -> Any:
         config = AutoConfig.from_pretrained(self.name)
-        check_family(config.model_type)
         loader = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
-        model, report = loader.from_pretrained(self.name, dtype=dtype, output_loading_info=True)
+        model, report = loader.from_pretrained(self.name, output_loading_info=True, **options)
         if missing := sorted(report["missing_keys"]):
             raise ValueError(f"{self.name} lacks {len(missing)} weights, such as {missing[0]}.")
         return model
 
-    def _load_adapter(self, dtype: torch.dtype) -> Any:
+    def _load_adapter(self, options: dict[str, Any]) -> Any:
         from peft import PeftModel, load_peft_weights
 
-        base = self._base()._load(dtype)
+        base = self._base()._load(options)
         # An adapter trained with added tokens brings embeddings of their size.
         for name, weight in load_peft_weights(self.name, device="cpu").items():
             if _EMBEDDING.search(name) and len(weight) != base.config.vocab_size:
                 base.resize_token_embeddings(len(weight), mean_resizing=False)
         adapted = PeftModel.from_pretrained(base, self.name, torch_device="cpu")
         check_adapters(adapted)
+        if getattr(base, "is_quantized", False):
+            return adapted  # merging would round the adapter away
         with warnings.catch_warnings():
             # Flan-T5's config claims a tie that its weights never had. We read lm_head itself.
             warnings.filterwarnings("ignore", "Input and output embeddings are no longer tied")
@@ -114,6 +132,18 @@ def silence_loading() -> None:
     transformers_logging.disable_progress_bar()
     # PEFT imports bitsandbytes for any adapter, which then reports on kernels that we never call.
     logging.getLogger("bitsandbytes").setLevel(logging.ERROR)
+
+
+def _quantization(name: str, dtype: torch.dtype) -> Any:
+    if name not in ("nf4", "int8"):
+        raise ValueError(f"Unknown quantize {name!r}. Choose nf4 or int8.")
+    if not find_spec("bitsandbytes"):
+        raise ValueError("Quantised weights need bitsandbytes: pip install bitsandbytes")
+    if name == "int8":
+        return BitsAndBytesConfig(load_in_8bit=True)
+    return BitsAndBytesConfig(
+        load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
+    )
 
 
 def _resolve_device(device: str | torch.device | None) -> torch.device:

@@ -12,6 +12,11 @@ Linear = Callable[[Tensor], Tensor]
 # Makes one function of layers that read the same input. Their outputs lie side by side.
 Binder = Callable[..., Linear]
 
+_LORA_LAYERS = (
+    "peft.tuners.lora.layer.Linear",
+    "peft.tuners.lora.bnb.Linear4bit",
+    "peft.tuners.lora.bnb.Linear8bitLt",
+)
 _TYPICAL_ROWS = 128  # a hint for the packed layout; any number of rows works with it
 
 
@@ -53,17 +58,34 @@ def _live_layer(layer: nn.Module) -> Linear:
         return _dense(layer.weight, layer.bias)
     if _is_plain_lora(layer):
         return _lora(layer)
+    if _is_a(layer, "bitsandbytes.nn.modules.Linear4bit") and not _is_hooked(layer):
+        return partial(_four_bit, layer)
     weight = getattr(layer, "weight", None)
     if isinstance(weight, Tensor) and weight.dtype == torch.float32:
         return lambda x: layer(x.float())  # a half-precision T5 keeps some layers in fp32
     return layer
 
 
+def _is_a(layer: nn.Module, *classes: str) -> bool:
+    """By name, so that a library is not imported just to find that it is not in use."""
+    return f"{type(layer).__module__}.{type(layer).__name__}" in classes
+
+
 def _is_plain_lora(layer: Any) -> bool:
-    return (type(layer).__module__, type(layer).__name__) == (
-        "peft.tuners.lora.layer",
-        "Linear",
-    ) and not (layer.merged or layer.disable_adapters or layer.lora_variant or _is_hooked(layer))
+    return _is_a(layer, *_LORA_LAYERS) and not (
+        layer.merged or layer.disable_adapters or layer.lora_variant or _is_hooked(layer)
+    )
+
+
+def _four_bit(layer: Any, x: Tensor) -> Tensor:
+    """The layer's own forward may repack its weights on the CPU, and then they cannot train."""
+    from bitsandbytes import matmul_4bit
+
+    dtype = layer.compute_dtype or x.dtype
+    bias = None if layer.bias is None else layer.bias.to(dtype)
+    return matmul_4bit(x.to(dtype), layer.weight.t(), layer.weight.quant_state, bias=bias).to(
+        x.dtype
+    )
 
 
 def _lora(layer: Any) -> Linear:
@@ -104,14 +126,14 @@ def _matmul(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
 class OutputLayer:
     """Logits for the whole vocabulary, or for a few tokens at a cost in proportion."""
 
-    def __init__(self, layer: nn.Module) -> None:
-        self._whole = live(layer)
-        self._plain = layer if _is_plain(layer) else None
+    def __init__(self, layer: nn.Module, extra_bias: Tensor | None = None) -> None:
+        self._whole, self._extra_bias = live(layer), extra_bias
+        self._plain = layer if _is_plain(layer) and layer.bias is None else None
 
     def __call__(self, hidden: Tensor, tokens: Tensor | None) -> Tensor:
-        if tokens is None:
-            return self._whole(hidden)
-        if self._plain is None:
-            return self._whole(hidden).index_select(1, tokens)
-        bias = None if self._plain.bias is None else self._plain.bias[tokens]
-        return _matmul(self._plain.weight.index_select(0, tokens), bias, hidden)
+        columns = slice(None) if tokens is None else tokens
+        if tokens is None or self._plain is None:
+            logits = self._whole(hidden)[:, columns]
+        else:
+            logits = _matmul(self._plain.weight.index_select(0, tokens), None, hidden)
+        return logits if self._extra_bias is None else logits.add_(self._extra_bias[columns])

@@ -1,4 +1,4 @@
-"""The LLaMA architecture."""
+"""LLaMA, Mistral, Qwen 2 and Qwen 3."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from absa_engine.models.attention import Heads
+from absa_engine.models.attention import Heads, PositionBias
 from absa_engine.models.linear import Binder, OutputLayer
 from absa_engine.models.transformer import (
     Block,
@@ -22,11 +22,20 @@ from absa_engine.models.transformer import (
 _FIXED_ROPE_TYPES = ("default", "linear", "llama3", "yarn")
 
 
+def reproduces(config: Any) -> bool:
+    """Our blocks share one mask, so they cannot mix sliding and full attention."""
+    fixed_rope = config.rope_parameters["rope_type"] in _FIXED_ROPE_TYPES
+    return fixed_rope and len(set(getattr(config, "layer_types", None) or ())) <= 1
+
+
 def build(model: Any, bind: Binder) -> Transformer:
     config, body = model.config, model.model
-    attention = body.layers[0].self_attn
+    attention, embedding = body.layers[0].self_attn, body.embed_tokens
+    window = getattr(
+        config if config.model_type == "mistral" else attention, "sliding_window", None
+    )
     decoder = Stack(
-        embed=body.embed_tokens,
+        embed=lambda tokens, positions: embedding(tokens),
         blocks=[_block(layer, bind) for layer in body.layers],
         final_norm=_norm(body.norm),
         heads=Heads(
@@ -36,25 +45,27 @@ def build(model: Any, bind: Binder) -> Transformer:
             attention.scaling,
         ),
         dtype=body.norm.weight.dtype,
+        position_bias=_sliding_window(window) if window else None,
         rotary=_rotary(body.rotary_emb),
     )
     return Transformer(
         decoder,
         OutputLayer(model.lm_head),
         model.device,
-        config.vocab_size,
         max_positions=config.max_position_embeddings,
     )
 
 
 def _block(layer: Any, bind: Binder) -> Block:
     attention, mlp = layer.self_attn, layer.mlp
+    has_head_norms = hasattr(attention, "q_norm")
     return Block(
         _norm(layer.input_layernorm),
         bind(attention.q_proj, attention.k_proj, attention.v_proj),
         bind(attention.o_proj),
         _norm(layer.post_attention_layernorm),
         feed_forward(bind(mlp.gate_proj, mlp.up_proj), mlp.act_fn, bind(mlp.down_proj), gated=True),
+        head_norms=(_norm(attention.q_norm), _norm(attention.k_norm)) if has_head_norms else None,
     )
 
 
@@ -62,12 +73,11 @@ def _norm(norm: Any) -> Function:
     return rms_norm(norm.weight, norm.variance_epsilon)
 
 
+def _sliding_window(size: int) -> PositionBias:
+    return lambda distance: torch.where(distance > -size, 0.0, -torch.inf)[:, None]
+
+
 def _rotary(embedding: Any) -> Rotary:
-    if embedding.rope_type not in _FIXED_ROPE_TYPES:
-        raise ValueError(
-            f"The rope type {embedding.rope_type!r} is not supported. "
-            f"Supported types: {', '.join(_FIXED_ROPE_TYPES)}."
-        )
     frequencies, gain = embedding.inv_freq.float(), embedding.attention_scaling
 
     def at(positions: Tensor) -> Callable[[Tensor], Tensor]:

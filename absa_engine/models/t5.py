@@ -28,20 +28,18 @@ _FUSED_ACTIVATIONS: dict[str, Function] = {
 def build(model: Any, bind: Binder) -> Transformer:
     config = model.config
     scaled = getattr(config, "scale_decoder_outputs", False)  # mT5 never scales
-    start_token = model.generation_config.decoder_start_token_id
     return Transformer(
         encoder=_stack(model.encoder, config, bind, 1.0),
         decoder=_stack(model.decoder, config, bind, config.d_model**-0.5 if scaled else 1.0),
-        output=OutputLayer(model.lm_head),
+        output_layer=OutputLayer(model.lm_head),
         device=model.device,
-        vocabulary_size=config.vocab_size,
-        start_token=config.pad_token_id if start_token is None else start_token,
     )
 
 
 def _stack(stack: Any, config: Any, bind: Binder, output_factor: float) -> Stack:
+    embedding = stack.embed_tokens
     return Stack(
-        embed=stack.embed_tokens,
+        embed=lambda tokens, positions: embedding(tokens),
         blocks=[_block(block, config, bind) for block in stack.block],
         final_norm=_norm(stack.final_layer_norm, output_factor),
         heads=Heads(config.num_heads, config.num_heads, config.d_kv, scale=1.0),

@@ -19,8 +19,8 @@ Rotary = Callable[[Tensor], Callable[[Tensor], object]]
 
 def rms_norm(weight: Tensor, epsilon: float, factor: float = 1.0) -> Function:
     """Takes the fp32 residual stream, and returns the model's own dtype."""
-    scale = weight.detach().float() * factor
-    return lambda x: F.rms_norm(x, scale.shape, scale, epsilon).to(weight.dtype)
+    scale, dtype = weight.detach().float() * factor, weight.dtype
+    return lambda x: F.rms_norm(x, scale.shape, scale, epsilon).to(dtype)
 
 
 def feed_forward(up: Linear, activation: Function, down: Linear, *, gated: bool) -> Function:
@@ -47,19 +47,21 @@ class Block:
     feed_forward_norm: Function
     feed_forward: Function
     cross: CrossAttention | None = None
+    head_norms: tuple[Function, Function] | None = None  # of queries and of keys
 
 
 @dataclass(frozen=True)
 class Stack:
     """An encoder or a decoder."""
 
-    embed: Function
+    embed: Callable[[Tensor, Tensor], Tensor]  # of tokens and positions
     blocks: Sequence[Block]
     final_norm: Function
     heads: Heads
     dtype: torch.dtype
     position_bias: PositionBias | None = None
     rotary: Rotary | None = None
+    norm_first: bool = True
 
     def __call__(self, batch: Batch, cache: KVCache | None, rows: Tensor | None = None) -> Tensor:
         """The final hidden states of `rows`, or of every token."""
@@ -67,35 +69,49 @@ class Stack:
         attend = Attention(batch.own, *shared, self.position_bias)
         attend_source = batch.cross and Attention(batch.cross, *shared)
         rotate = self.rotary(batch.positions) if self.rotary else None
-        x = self.embed(batch.tokens).float()
+        x = self.embed(batch.tokens, batch.positions).float()
         for index, block in enumerate(self.blocks):
-            heads = self._split_heads(block.query_key_value(block.attention_norm(x)))
+            heads = self._split_heads(block.query_key_value(self._read(x, block.attention_norm)))
+            queries, keys = (
+                heads[:, : self.heads.query],
+                heads[:, self.heads.query : -self.heads.key],
+            )
+            if block.head_norms:
+                queries.copy_(block.head_norms[0](queries.float()))
+                keys.copy_(block.head_norms[1](keys.float()))
             if rotate:
                 rotate(heads[:, : -self.heads.key])
             keys_values = heads[:, self.heads.query :].unflatten(1, (2, -1))
             if cache:
                 keys_values = cache.layers[index].index_copy_(0, batch.slots, keys_values)
-            x += block.attention_output(attend(heads[:, : self.heads.query], keys_values))
-            if block.cross and attend_source:
-                queries = self._split_heads(block.cross.query(block.cross.norm(x)))
-                x += block.cross.output(attend_source(queries, keys_values))
+            x = self._add(
+                x, block.attention_output(attend(queries, keys_values)), block.attention_norm
+            )
+            if (cross := block.cross) and attend_source:
+                queries = self._split_heads(cross.query(self._read(x, cross.norm)))
+                x = self._add(x, cross.output(attend_source(queries, keys_values)), cross.norm)
             if rows is not None and block is self.blocks[-1]:
                 x = x.index_select(0, rows)  # the others have left their keys and values
-            x += block.feed_forward(block.feed_forward_norm(x))
+            norm = block.feed_forward_norm
+            x = self._add(x, block.feed_forward(self._read(x, norm)), norm)
         return self.final_norm(x)
 
+    def _read(self, x: Tensor, norm: Function) -> Tensor:
+        return norm(x) if self.norm_first else x.to(self.dtype)
+
+    def _add(self, x: Tensor, update: Tensor, norm: Function) -> Tensor:
+        return x.add_(update) if self.norm_first else norm(x.add_(update)).float()
+
     def _split_heads(self, x: Tensor) -> Tensor:
-        return x.view(x.shape[0], -1, self.heads.dim)
+        return x.to(self.dtype).view(x.shape[0], -1, self.heads.dim)
 
 
 @dataclass(frozen=True)
 class Transformer:
     decoder: Stack
-    output: OutputLayer
+    output_layer: OutputLayer
     device: torch.device
-    vocabulary_size: int
     encoder: Stack | None = None
-    start_token: int | None = None  # of an encoder-decoder's answer
     max_positions: int | None = None
 
     def new_cache(self, limit: int | None = None) -> KVCache:
@@ -109,4 +125,10 @@ class Transformer:
         for block, layer in zip(self.decoder.blocks, cache.layers, strict=True):
             assert block.cross
             keys_values = block.cross.key_value(hidden).view(-1, *layer.shape[1:])
-            layer.index_copy_(0, batch.slots, keys_values)
+            layer.index_copy_(0, batch.slots, keys_values.to(layer.dtype))
+
+    def forward(self, batch: Batch, cache: KVCache, rows: Tensor) -> Tensor:
+        return self.decoder(batch, cache, rows)
+
+    def output(self, states: Tensor, tokens: Tensor | None) -> Tensor:
+        return self.output_layer(states, tokens)

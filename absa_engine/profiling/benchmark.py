@@ -12,6 +12,7 @@ from multiprocessing import get_context
 from tqdm.auto import tqdm
 
 from absa_engine.metrics import score
+from absa_engine.profiling.tables import markdown
 from absa_engine.schema import Example, Prediction
 
 # Texts and a batch size in, predictions out.
@@ -83,8 +84,7 @@ def compare(
 
 def as_table(results: Sequence[Result]) -> str:
     """Markdown. The last column is each contender's time over the first one's."""
-    rows = [["engine", "batch", "s / 100", "spread", "F1", "tokens", "peak MB", "time"]]
-    rows += [
+    rows = [
         [
             result.name,
             str(result.batch_size),
@@ -97,9 +97,9 @@ def as_table(results: Sequence[Result]) -> str:
         ]
         for result in results
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+    return markdown(
+        ["engine", "batch", "s / 100", "spread", "F1", "tokens", "peak MB", "time"], rows
+    )
 
 
 def _start(contender: Contender) -> ProcessPoolExecutor:

@@ -10,10 +10,11 @@ from absa_engine.decoding.options import MAX_NEW_TOKENS
 from absa_engine.engine import Engine
 from absa_engine.grammar.config import CONFIG_NAME, Config
 from absa_engine.grammar.grammar import Grammar
+from absa_engine.grammar.prompts import Conventions
 from absa_engine.grammar.reader import Reader
 from absa_engine.grammar.vocabulary import Vocabulary
 from absa_engine.models.checkpoint import Checkpoint, silence_loading
-from absa_engine.models.families import end_tokens
+from absa_engine.models.families import conventions_of
 from absa_engine.profiling.benchmark import Extract
 from absa_engine.schema import Prediction
 
@@ -32,7 +33,9 @@ class Setup:
         return Checkpoint(self.loading.get("model"))
 
     def load_model(self) -> Any:
-        placement = {key: self.loading[key] for key in ("device", "dtype") if key in self.loading}
+        placement = {
+            key: self.loading[key] for key in ("device", "dtype", "quantize") if key in self.loading
+        }
         return self.checkpoint().load_model(**placement)
 
     def grammar(self, ends: Sequence[int] = ()) -> Grammar:
@@ -50,21 +53,28 @@ def load_engine(setup: Setup) -> Extract:
 
 def load_generate(setup: Setup) -> Extract:
     model = setup.load_model()
-    grammar = setup.grammar(end_tokens(model))
+    conventions = conventions_of(model)
+    grammar, language = setup.grammar(conventions.end_tokens), setup.decoding.get("language")
+    start = grammar.prompter.answer_start(conventions, language, constrained=False)
 
     def generate(prompts: Sequence[list[int]], size: int) -> list[list[int]]:
-        return generate_greedily(model, prompts, grammar.vocabulary, size, setup.max_new_tokens)
+        return generate_plainly(
+            model, prompts, start, grammar.vocabulary, size, setup.max_new_tokens
+        )
 
-    return peer(grammar, generate, causal=not model.config.is_encoder_decoder)
+    return peer(grammar, generate, conventions, language)
 
 
 def peer(
-    grammar: Grammar, generate: Callable[[list[list[int]], int], list[list[int]]], *, causal: bool
+    grammar: Grammar,
+    generate: Callable[[list[list[int]], int], list[list[int]]],
+    conventions: Conventions,
+    language: str | None = None,
 ) -> Extract:
     """Put our prompts before a generator of tokens, and our lenient parser after it."""
 
     def extract(texts: Sequence[str], batch_size: int) -> list[Prediction]:
-        answers = generate(grammar.prompts(texts, causal=causal), batch_size)
+        answers = generate(grammar.prompter.prompts(texts, conventions, language), batch_size)
         return [
             Reader(grammar, text, "none").prediction(tokens, [])
             for text, tokens in zip(texts, answers, strict=True)
@@ -73,11 +83,25 @@ def peer(
     return extract
 
 
-def generate_greedily(
-    model: Any, prompts: Sequence[list[int]], vocabulary: Vocabulary, size: int, limit: int
+def generate_plainly(
+    model: Any,
+    prompts: Sequence[list[int]],
+    start: Sequence[int],
+    vocabulary: Vocabulary,
+    size: int,
+    limit: int,
+    **options: Any,
 ) -> list[list[int]]:
     """`model.generate` on batches of similar length. Each answer stops at its end token."""
-    causal, ends = not model.config.is_encoder_decoder, sorted(vocabulary.end_tokens)
+    causal, ends = not start, sorted(vocabulary.end_tokens)
+    # Penalties and bans in a model's generation config would make it another search.
+    plain: dict[str, Any] = {
+        "do_sample": False,
+        "num_beams": 1,
+        "no_repeat_ngram_size": 0,
+        "repetition_penalty": 1.0,
+    }
+    plain |= {"forced_bos_token_id": None, "forced_eos_token_id": None, "min_length": 0}
     answers: list[list[int]] = [[] for _ in prompts]
     by_length = sorted(range(len(prompts)), key=lambda row: len(prompts[row]))
     for first in range(0, len(prompts), size):
@@ -88,16 +112,17 @@ def generate_greedily(
             padding_value=-1,
             padding_side="left" if causal else "right",
         ).to(model.device)
+        starts = torch.tensor([start] * len(rows), device=model.device)
         output = model.generate(
+            **({} if causal else {"decoder_input_ids": starts}),
             input_ids=padded.where(padded >= 0, ends[0]),
             attention_mask=(padded >= 0).long(),
             max_new_tokens=limit,
-            do_sample=False,
-            num_beams=1,
             eos_token_id=ends,
             pad_token_id=ends[0],
+            **plain | options,
         )
-        written = output[:, padded.shape[1] if causal else 1 :].tolist()
+        written = output[:, padded.shape[1] if causal else len(start) :].tolist()
         for row, tokens in zip(rows, written, strict=True):
             stop = next((i for i, token in enumerate(tokens) if token in ends), len(tokens))
             answers[row] = tokens[: stop + 1]

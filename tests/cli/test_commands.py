@@ -1,11 +1,17 @@
 import json
+import shutil
 import subprocess
 import sys
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import pytest
 
+from absa_engine import Engine, get_template
+from absa_engine.calibration import ENTROPIES
 from absa_engine.cli.main import main
+from absa_engine.models.checkpoint import DEFAULT_MODEL
+from tests.test_hosted import reply_line
 
 LABELLED = (
     "The soup was great.####[['soup', 'FOOD#QUALITY', 'positive', 'great']]\n"
@@ -56,6 +62,55 @@ def test_evaluate(capsys):
     assert "f1         50.00" in capsys.readouterr().out
 
 
+def test_calibrate_stores_thresholds_that_later_calls_use(capsys):
+    shutil.copytree(DEFAULT_MODEL, "mine")
+    doubtful = "Well, the view of the car park is something."
+    Path("dev.txt").write_text(f"{LABELLED}{doubtful}####[]\n")
+    assert main(["calibrate", "dev.txt", "--model", "mine"]) == 0
+    assert "F1 50.00, from 40.00" in capsys.readouterr().out
+    engine = Engine.from_pretrained("mine")
+    assert engine.config.entropy_threshold in ENTROPIES
+    assert not engine.extract(doubtful)[0].tuples
+    assert engine.extract(doubtful, min_confidence=0)[0].tuples
+    uncalibrated = replace(engine.config, min_confidence=0.0, entropy_threshold=None)
+    assert uncalibrated == Engine.from_pretrained().config
+
+
+def test_a_template_from_a_file(capsys):
+    Path("own.json").write_text(json.dumps(asdict(get_template("mvp", "acos", "OACS"))))
+    outputs = []
+    for flags in ("--template own.json", "--template mvp --task acos --order OACS", ""):
+        assert main(["predict", "--text", "Great soup.", *flags.split()]) == 0
+        outputs.append(capsys.readouterr().out)
+    assert outputs[0] == outputs[1] != outputs[2]
+
+
+def test_hosted_round_trip(capsys):
+    Path("names.txt").write_text("FOOD#QUALITY\nSERVICE#GENERAL\n")
+    Path("say.txt").write_text("Use {categories}.\n")
+    settings = ["gold.txt", "--task", "acos", "--categories", "names.txt"]
+    few_shot = ["--instruction", "say.txt", "--examples", "gold.txt", "--shots", "1"]
+    assert main(["predict", *settings, *few_shot, "--openai-batch", "gpt-4o-mini"]) == 0
+    first, _ = map(json.loads, capsys.readouterr().out.splitlines())
+    prompt = first["body"]["messages"][0]["content"]
+    assert prompt.startswith('Use "food quality", "service general".')
+    assert prompt.count("Review:") == 2
+    reply = reply_line(first, '[("soup", "food quality", "great", "positive")]')
+    Path("replies.jsonl").write_text(reply)
+    assert main(["evaluate", *settings, "--replies", "replies.jsonl", "--json"]) == 0
+    figures = json.loads(capsys.readouterr().out)
+    assert (figures["precision"], figures["recall"], figures["unreadable"]) == (100, 50, 1)
+
+
+def test_strategy_table(capsys):
+    assert main(["bench", "gold.txt", "--strategies", "--first", "1", "--json"]) == 0
+    rows = {row["name"]: row for row in json.loads(capsys.readouterr().out)}
+    assert (rows["Greedy"]["f1"], rows["Greedy"]["interval"]) == (100, None)
+    assert rows["Hybrid, structural"]["interval"] == 0
+    untrained = [name for name, row in rows.items() if row["untrained"]]
+    assert untrained == ["SCRAP, 20 samples", "Hybrid as published"]
+
+
 def test_bench_reports_both_engines(capsys):
     assert main(["bench", "gold.txt", "--runs", "2", "--batch-size", "2", "--json"]) == 0
     ours, theirs = json.loads(capsys.readouterr().out)
@@ -72,7 +127,10 @@ def test_bench_reports_both_engines(capsys):
         ("predict --text x --template nope", "Unknown template"),
         ("predict --text x --model ./missing", "Cannot find the model"),
         ("predict --text x --categories blank.txt", "category list is empty"),
-        ("predict --text x --threshold 1", "needs --strategy hybrid"),
+        ("predict --text x --threshold 1", "not a setting of --strategy greedy"),
+        ("calibrate gold.txt", "writable folder"),
+        ("predict --text x --openai-batch m --task e2e --seed 1", "hosted model"),
+        ("predict --text x --order AOCS", "need --template"),
         ("predict --text x --output gold.txt", "--overwrite"),
         ("predict --text x --output nowhere/out.jsonl", "folder that exists"),
         ("predict", "a file or --text"),

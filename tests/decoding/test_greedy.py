@@ -58,7 +58,7 @@ def test_broken_logits_are_an_error(value, constraint):
 
 def test_an_id_beyond_the_tokenizer_is_never_chosen_under_a_constraint():
     gold = (quad("soup"),)
-    engine = scripted_engine({gold: 1}, "t5", lambda logits: logits[:, 32_120].fill_(50))
+    engine = scripted_engine({gold: 1}, "t5", lambda logits: logits[32_120].fill_(50))
     assert values(engine.extract(TEXT)[0].tuples) == values(gold)
     [free] = engine.extract(TEXT, constraint="none", max_new_tokens=3)
     assert (free.token_ids, free.tuples) == ((32_120,) * 3, [])

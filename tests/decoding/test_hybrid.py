@@ -1,16 +1,16 @@
 """Hybrid sampling on scripted models, with scripted draws."""
 
-from collections import Counter
+from itertools import product
+from math import prod
 
 import pytest
 
-from absa_engine import Hybrid, Template, get_template
-from absa_engine.decoding import sampling
-from absa_engine.decoding.lane import Choice
-from absa_engine.decoding.spans import covered_elements
+from absa_engine import Hybrid, SentimentTuple, Template, get_template
+from absa_engine.decoding import loop, step
+from absa_engine.decoding.spans import SPANS, covered_elements
 from absa_engine.schema import ELEMENTS
 from tests.builders import quad, values
-from tests.scripted import scripted_engine
+from tests.scripted import fix_draws, scripted_engine
 
 TEXT = "good soup, fine fish, nice rice, $9"
 ELEMENT_OF = {element[0]: element for element in ELEMENTS}
@@ -20,10 +20,10 @@ ELEMENT_OF = {element[0]: element for element in ELEMENTS}
 def decode(request, monkeypatch):
     """Each sample draws its own fixed number at every position: low picks the likeliest token."""
 
-    def run(engine, draws, **settings):
-        monkeypatch.setattr(sampling, "uniform", lambda seed, text, lane, position: draws[lane])
-        strategy = Hybrid(**{"rollbacks": len(draws), "temperature": 1.0} | settings)
-        return engine.extract(TEXT, strategy=strategy, constraint=request.param)[0]
+    def run(engine, numbers, text=TEXT, **settings):
+        fix_draws(monkeypatch, numbers)
+        strategy = Hybrid(**{"rollbacks": len(numbers), "temperature": 1.0} | settings)
+        return engine.extract(text, strategy=strategy, constraint=request.param)[0]
 
     return run
 
@@ -65,6 +65,56 @@ def test_the_majority_replaces_the_greedy_text(decode, template, rival):
     assert values(found.tuples) == values([rival, after])
     assert [one.confidence for one in found.tuples] == pytest.approx([0.6, 1.0], abs=1e-4)
     assert found.rollbacks == 1
+
+
+@pytest.mark.parametrize("span", SPANS)
+@pytest.mark.parametrize(
+    ("text", "greedy", "winner", "votes"),
+    [
+        # The five cases of Table 6 in Bao et al. (2025), on sentences of our own.
+        ("sit on the nice deck", quad("deck", None), quad("deck", "nice"), "wgwwg"),
+        ("they call it cosy", quad(None, "cosy"), quad(None, None, polarity="negative"), "ggwww"),
+        (
+            "a good inn for pub food",
+            quad("inn", category="SERVICE#GENERAL"),
+            quad("pub food"),
+            "wwwwg",
+        ),
+        ("chatty, so tiresome", quad(None, "chatty"), quad(None, "tiresome"), "gwwwg"),
+        ("bella vista is good", quad("bella vista"), quad(None), "gwgww"),
+    ],
+)
+def test_the_papers_cases(decode, span, text, greedy, winner, votes):
+    engine = scripted_engine({(greedy,): 0.55, (winner,): 0.45})
+    found = decode(engine, [0.9 if vote == "w" else 0.1 for vote in votes], text, span=span)
+    assert (values(found.tuples), found.rollbacks) == (values([winner]), 1)
+    assert found.tuples[0].confidence == pytest.approx(votes.count("w") / 5, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("span", "resampled"),
+    [("element", "o"), ("neighbor", "co"), ("structural", "op"), ("quadruple", "acop")],
+)
+def test_an_uncertain_opinion_resamples_its_span_and_nothing_else(decode, span, resampled):
+    """Every element has a rival, which the samples prefer. Only the opinion is uncertain."""
+    options = [
+        {"soup": 0.9, "fish": 0.1},
+        {"FOOD#QUALITY": 0.9, "SERVICE#GENERAL": 0.1},
+        {"good": 0.55, "fine": 0.45},
+        {"positive": 0.9, "negative": 0.1},
+    ]
+    script = {
+        (SentimentTuple(*chosen),): prod(map(dict.get, options, chosen))
+        for chosen in product(*options)
+    }
+    expected = [list(one)[e[0] in resampled] for e, one in zip(ELEMENTS, options, strict=True)]
+    assert values(decode(scripted_engine(script), [0.95], span=span).tuples) == [tuple(expected)]
+
+
+def test_a_calibrated_threshold_applies_unless_one_is_given(decode):
+    engine = scripted_engine({(quad("soup"),): 0.55, (quad("fish"),): 0.45}, entropy_threshold=1.0)
+    assert decode(engine, [0.9]).rollbacks == 0
+    assert decode(engine, [0.9], threshold=0.6).rollbacks == 1
 
 
 def test_the_greedy_text_has_no_vote_and_a_tie_goes_to_the_likelier(decode):
@@ -122,10 +172,14 @@ def test_a_term_that_goes_on_after_its_vote_triggers_nothing_again(decode):
     assert (found.tuples[0].aspect, found.rollbacks) == ("soup, fine", 1)
 
 
-def test_samples_that_agree_share_one_lane(decode):
+def test_samples_that_agree_share_one_lane(decode, monkeypatch):
+    lanes = []
+    monkeypatch.setattr(
+        loop, "run_step", lambda *given: lanes.append(len(given[2])) or step.run_step(*given)
+    )
     engine = scripted_engine({(quad("soup"),): 0.55, (quad("fish"),): 0.45})
     decode(engine, [0.1] * 25 + [0.9] * 25)
-    assert max(engine._weights.decoder.runs) == 2
+    assert max(lanes) == 2
 
 
 def test_vocabulary_entropy_sees_tokens_that_are_not_allowed():
@@ -140,22 +194,6 @@ def test_a_sample_that_breaks_the_template_has_no_vote():
     for seed in range(8):
         [found] = engine.extract(TEXT, strategy=Hybrid(rollbacks=2), constraint="none", seed=seed)
         assert values(found.tuples) == values([quad("soup")])
-
-
-@pytest.mark.parametrize(
-    ("top_k", "top_p", "temperature", "shares"),
-    [
-        (3, 1.0, 1.0, [0.5, 0.3, 0.2]),
-        (2, 1.0, 1.0, [0.625, 0.375, 0]),
-        (3, 0.7, 1.0, [0.625, 0.375, 0]),
-        (3, 1.0, 0.5, [25 / 38, 9 / 38, 4 / 38]),
-    ],
-)
-def test_sampling_distribution(top_k, top_p, temperature, shares):
-    choice = Choice([7, 8, 9], [-0.6931, -1.2040, -1.6094], 1.03)
-    draws = (sampling.uniform(0, TEXT, lane, 3) for lane in range(10_000))
-    counts = Counter(sampling.sample(choice, d, top_k, top_p, temperature) for d in draws)
-    assert [counts[rank] / 10_000 for rank in range(3)] == pytest.approx(shares, abs=0.015)
 
 
 @pytest.mark.parametrize(

@@ -5,20 +5,43 @@ from copy import deepcopy
 import pytest
 import torch
 
-from absa_engine import Engine, Greedy, Hybrid
+from absa_engine import Beam, Consensus, Engine, Greedy, Hybrid, MultiView, Sample, SelfConsistency
 from absa_engine.decoding import loop, step
 from absa_engine.decoding.lane import Lane
 from absa_engine.decoding.spans import SPANS
-from absa_engine.profiling.contenders import generate_greedily
+from absa_engine.models.transformer import Transformer
+from absa_engine.profiling.contenders import generate_plainly
 from tests import reference
-from tests.builders import FAMILIES, TEXTS, engine_for, tiny_model
+from tests.builders import (
+    FAMILIES,
+    GENERIC,
+    TEXTS,
+    engine_for,
+    prompts_and_start,
+    tiny_model,
+    tokenizer,
+    values,
+)
 
 LIMIT = 48
 ALWAYS = Hybrid(span="quadruple", threshold=-1.0, top_k=4, temperature=3.0)
+STRATEGIES = [
+    Greedy(),
+    Hybrid(),
+    ALWAYS,
+    Sample(top_p=0.9),
+    Beam(3),
+    SelfConsistency(4, 1),
+    MultiView(2),
+    Consensus(0.1, 0.0),
+]
 
 
 def answers(engine, texts=TEXTS, **options):
-    return [one.token_ids for one in engine.extract(texts, max_new_tokens=LIMIT, **options)]
+    return [
+        one.token_ids
+        for one in engine.extract(texts, max_new_tokens=LIMIT, language="en", **options)
+    ]
 
 
 @pytest.fixture(params=["t5", "llama"])
@@ -26,28 +49,80 @@ def model(request):
     return tiny_model(request.param)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_constrained_greedy_equals_the_reference(family):
-    engine = engine_for(model := tiny_model(family))
-    expected = [tuple(reference.greedy(model, engine._grammar, text, LIMIT)) for text in TEXTS]
+@pytest.mark.parametrize(
+    ("family", "constraint"), [*((one, "spans") for one in FAMILIES + GENERIC), ("t5", "tokens")]
+)
+def test_constrained_greedy_equals_the_reference(family, constraint):
+    engine, texts = engine_for(model := tiny_model(family)), TEXTS[:3]
+    expected = [tuple(reference.greedy(model, engine, text, LIMIT, constraint)) for text in texts]
     assert len(set(expected)) > 1
-    assert answers(engine) == expected
+    assert answers(engine, texts, constraint=constraint) == expected
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+def generated(model, engine, **options):
+    prompts, start = prompts_and_start(engine, TEXTS, "none")
+    vocabulary = engine._grammar.vocabulary
+    return list(
+        map(tuple, generate_plainly(model, prompts, start, vocabulary, 5, LIMIT, **options))
+    )
+
+
+@pytest.mark.parametrize("family", FAMILIES + GENERIC)
 def test_unconstrained_greedy_equals_generate(family):
     engine = engine_for(model := tiny_model(family))
-    prompts = engine._grammar.prompts(TEXTS, causal=family == "llama")
-    expected = generate_greedily(model, prompts, engine._grammar.vocabulary, len(TEXTS), LIMIT)
-    assert answers(engine, constraint="none") == list(map(tuple, expected))
+    assert answers(engine, constraint="none") == generated(model, engine)
 
 
-@pytest.mark.parametrize("strategy", [Greedy(), Hybrid(), ALWAYS])
-def test_batch_size_and_order_change_nothing(model, strategy):
+@pytest.mark.parametrize(
+    "beam", [Beam(3), Beam(5, 0.0), Beam(4, 2.0), Beam(4, early_stopping=True)]
+)
+@pytest.mark.parametrize("family", ["bart", "llama"])
+def test_unconstrained_beam_equals_generate(family, beam):
+    model = tiny_model(family)
+    with torch.no_grad():  # so that beams end, and at different lengths
+        model.lm_head.weight[2] *= 4.0 if family == "llama" else 1.0
+        getattr(model, "final_logits_bias", torch.zeros(1, 3))[0, 2] = 22.0
     engine = engine_for(model)
-    alone = [answers(engine, [text], strategy=strategy)[0] for text in TEXTS]
-    assert answers(engine, strategy=strategy) == alone
-    assert answers(engine, TEXTS[::-1], strategy=strategy, batch_size=2) == alone[::-1]
+    settings = {"length_penalty": beam.length_penalty, "early_stopping": beam.early_stopping}
+    expected = generated(model, engine, num_beams=beam.width, **settings)
+    assert expected != generated(model, engine)
+    assert answers(engine, strategy=beam, constraint="none") == expected
+
+
+@pytest.mark.parametrize("constraint", ["spans", "tokens", "none"])
+@pytest.mark.parametrize("strategy", STRATEGIES, ids=repr)
+def test_batch_size_and_order_change_nothing(model, strategy, constraint):
+    engine = engine_for(model)
+
+    def outcome(texts, **options):
+        found = engine.extract(
+            texts, strategy=strategy, constraint=constraint, max_new_tokens=32, **options
+        )
+        return [(one.token_ids, values(one.tuples)) for one in found]
+
+    alone = [outcome([text])[0] for text in TEXTS[:3]]
+    assert outcome(TEXTS[:3]) == alone
+    assert outcome(TEXTS[2::-1], batch_size=2) == alone[::-1]
+
+
+def test_a_shared_prefix_is_computed_once(monkeypatch):
+    engine, fed = engine_for(tiny_model("llama"), template="llm"), []
+    prompts, _ = prompts_and_start(engine, TEXTS)
+    assert (
+        tokenizer("smollm2")
+        .decode(prompts[0])
+        .endswith("Answer:<|im_end|>\n<|im_start|>assistant\n")
+    )
+    alone = [answers(engine, [text])[0] for text in TEXTS]
+    forward = Transformer.forward
+    monkeypatch.setattr(
+        Transformer,
+        "forward",
+        lambda *given: fed.extend(given[1].tokens.tolist()) or forward(*given),
+    )
+    assert answers(engine) == alone
+    [word] = tokenizer("smollm2").encode(" judged")
+    assert fed.count(word) == prompts[0].count(word) == 1
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
@@ -64,12 +139,15 @@ def test_the_seed_matters(model):
     assert answers(engine, strategy=ALWAYS, seed=1) != answers(engine, strategy=ALWAYS, seed=2)
 
 
-@pytest.mark.parametrize("strategy", [Greedy(), ALWAYS])
+@pytest.mark.parametrize(
+    "strategy", [Greedy(), ALWAYS, Beam(3), SelfConsistency(4), Consensus(0.1)]
+)
 def test_smallest_cache(model, strategy):
     roomy = engine_for(model)
     texts = [f"The soup was {word} but the waiter was not." for word in ("hot", "cold", "good")]
-    prompt = len(roomy._grammar.prompts(texts, causal=not model.config.is_encoder_decoder)[0])
-    one_request = prompt + LIMIT + strategy.extra_slots(prompt, LIMIT)
+    prompts, start = prompts_and_start(roomy, texts)
+    prompt = len(prompts[0]) + len(start)
+    one_request = prompt + strategy.answer_slots(prompt, LIMIT)
     expected = answers(roomy, texts, strategy=strategy)
     for size in (one_request, len(texts) * one_request):
         assert (
@@ -99,7 +177,7 @@ def test_restricted_output_layer_changes_nothing(model, monkeypatch):
 @pytest.mark.parametrize("span", SPANS)
 def test_every_choice_around_rollbacks_equals_a_cache_free_run(model, span, monkeypatch):
     engine, text, checked = engine_for(model), TEXTS[0], []
-    [prompt] = engine._grammar.prompts([text], causal=not model.config.is_encoder_decoder)
+    [prompt], _ = prompts_and_start(engine, [text])
     record = Lane.record
 
     def check(lane, position, choice):

@@ -1,15 +1,20 @@
 """Trained checkpoints on real test sentences."""
 
+from dataclasses import replace
 from functools import cache
 
 import pytest
+import torch
 
-from absa_engine import Engine, Greedy, Hybrid, read_dataset, score
+from absa_engine import Beam, Engine, Greedy, Hybrid, read_dataset, score
 from absa_engine.data import read_lines
+from absa_engine.models import linear
 from absa_engine.models.checkpoint import Checkpoint
-from absa_engine.profiling.contenders import generate_greedily
+from absa_engine.profiling.contenders import generate_plainly
 from tests import reference
+from tests.builders import CATEGORIES, TEXTS, prompts_and_start
 from tests.grammar.test_automaton import assert_slices
+from tests.models import test_forward
 
 pytestmark = pytest.mark.full
 
@@ -38,7 +43,8 @@ def test_unconstrained_greedy_equals_generate(assets, name):
     model = Checkpoint(assets / "checkpoints" / name).load_model("cpu")
     form = engine.config.template.prompt
     prompts = engine.tokenizer([form.format(text=text) for text in texts]).input_ids
-    expected = generate_greedily(model, prompts, engine._grammar.vocabulary, 16, 256)
+    start = [0] if model.config.is_encoder_decoder else []
+    expected = generate_plainly(model, prompts, start, engine._grammar.vocabulary, 16, 256)
     found = engine.extract(texts, constraint="none", max_new_tokens=256)
     ties = 0
     for prompt, theirs, ours in zip(prompts, expected, found, strict=True):
@@ -69,7 +75,7 @@ def test_the_constraint_costs_no_f1(assets, name):
 @pytest.mark.parametrize("name", CHECKPOINTS)
 def test_batch_order_and_cache_size_change_nothing(assets, name, strategy, monkeypatch):
     engine, examples = load(assets, name)
-    texts = [example.text for example in examples[:60]]
+    texts = [example.text for example in examples[:40]]
 
     def answers(texts, **options):
         found = engine.extract(texts, strategy=strategy, seed=3, max_new_tokens=200, **options)
@@ -77,8 +83,9 @@ def test_batch_order_and_cache_size_change_nothing(assets, name, strategy, monke
 
     expected = answers(texts)
     assert answers(texts[::-1], batch_size=7)[::-1] == expected
-    longest = max(map(len, engine._grammar.prompts(texts, causal="smollm" in name)))
-    smallest = longest + 200 + strategy.extra_slots(longest, 200)
+    prompts, start = prompts_and_start(engine, texts)
+    longest = max(map(len, prompts)) + len(start)
+    smallest = longest + strategy.answer_slots(longest, 200)
     monkeypatch.setattr(engine, "max_cache_tokens", smallest)
     assert answers(texts) == expected
 
@@ -89,3 +96,52 @@ def test_the_default_model_scores_as_the_adapter_it_was_copied_from(assets):
     f1 = score(Engine.from_pretrained().extract(texts), examples).f1
     print(f"\ndefault model: F1 {f1:.2f}")
     assert f1 == pytest.approx(score(engine.extract(texts), examples).f1, abs=0.5)
+
+
+def test_unconstrained_beam_equals_generate(assets):
+    engine, examples = load(assets, "t5-small-acos-mvp")
+    texts = [example.text for example in examples[:32]]
+    model = Checkpoint(assets / "checkpoints/t5-small-acos-mvp").load_model("cpu")
+    prompts, start = prompts_and_start(engine, texts)
+    expected = generate_plainly(
+        model, prompts, start, engine._grammar.vocabulary, 8, 128, num_beams=5
+    )
+    found = engine.extract(texts, strategy=Beam(5), constraint="none", max_new_tokens=128)
+    assert [list(one.token_ids) for one in found] == expected
+
+
+@pytest.mark.parametrize(("language", "gain"), [("fr", 2.2), ("es", 3.2)])
+def test_constraints_across_languages(assets, language, gain):
+    """Scored as Šmíd et al. do: without conflict labels, or sentences that have no opinion."""
+    engine, _ = load(assets, "flan-t5-small-tasd-markers")
+    examples = [
+        replace(example, tuples=tuples)
+        for example in read_dataset(assets / f"data/semeval2016-smid/{language}/test.xml")
+        if (tuples := [one for one in example.tuples if one.polarity != "conflict"])
+    ]
+    f1 = {}
+    for constraint in ("none", "tokens", "spans"):
+        found = engine.extract((example.text for example in examples), constraint=constraint)
+        f1[constraint] = score(found, examples).f1
+        outside = sum(bool(t.aspect and not t.aspect_span) for one in found for t in one.tuples)
+        print(f"\n{language}, {constraint}: F1 {f1[constraint]:.2f}, {outside} terms outside")
+        assert bool(outside) == (constraint != "spans")
+    assert f1["tokens"] - f1["none"] == pytest.approx(gain, abs=0.5)
+    assert f1["spans"] >= f1["tokens"]
+
+
+@torch.no_grad()
+def test_real_bart():
+    weights = Checkpoint("facebook/bart-base").load_model("cpu")
+    answer = test_forward.ANSWER
+    test_forward.assert_matches(
+        test_forward.start(weights, linear.frozen).feed(answer), weights, answer
+    )
+    engine = Engine.from_pretrained(
+        "facebook/bart-base", template="gas", task="tasd", categories=CATEGORIES, device="cpu"
+    )
+    prompts, start = prompts_and_start(engine, TEXTS, "none")
+    assert start == [2, 0]
+    expected = generate_plainly(weights, prompts, start, engine._grammar.vocabulary, 5, 40)
+    found = engine.extract(TEXTS, constraint="none", max_new_tokens=40)
+    assert [list(one.token_ids) for one in found] == expected

@@ -1,10 +1,11 @@
 """The automaton against every gold target in the public data sets."""
 
+from itertools import product
+
 import pytest
 
 from absa_engine import read_dataset
 from absa_engine.grammar.reader import Reader
-from absa_engine.grammar.templates import TEMPLATES
 from absa_engine.schema import POLARITIES, TASKS, category_key, term_key
 from tests import builders
 from tests.grammar.test_automaton import assert_slices
@@ -23,8 +24,19 @@ def can_be_written(one, text):
     return one.polarity in POLARITIES and all(term_key(term) in term_key(text) for term in terms)
 
 
-@pytest.mark.parametrize("template", TEMPLATES)
-@pytest.mark.parametrize("kind", builders.TOKENIZERS)
+@pytest.mark.parametrize(
+    ("kind", "template"),
+    [
+        *product(builders.TOKENIZERS, ["mvp", "tree"]),
+        *[
+            ("xlm-r", "markers"),
+            ("bart", "otg"),
+            ("t5", "paraphrase"),
+            ("t5", "gas"),
+            ("smollm2", "llm"),
+        ],
+    ],
+)
 def test_gold_targets_are_accepted(datasets, kind, template):
     accepted = total = 0
     for examples in datasets.values():

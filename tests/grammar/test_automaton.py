@@ -5,16 +5,17 @@ from dataclasses import replace
 from functools import cache
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from absa_engine import Template, _native, get_template
+from absa_engine.grammar.built_in import TEMPLATES
 from absa_engine.grammar.config import Config
 from absa_engine.grammar.grammar import Grammar
 from absa_engine.grammar.normalisation import STEPS
+from absa_engine.grammar.prompts import Conventions
 from absa_engine.grammar.reader import Reader
-from absa_engine.grammar.templates import TEMPLATES
 from absa_engine.grammar.vocabulary import Vocabulary
 from absa_engine.schema import ELEMENTS, TASKS
 from tests import builders
@@ -90,6 +91,15 @@ def test_scripts_without_spaces(kind):
     assert (found.aspect_span, found.opinion_span) == ((3, 5), (6, 8))
 
 
+def test_a_term_may_keep_the_token_it_has_after_an_apostrophe():
+    grammar = cached_grammar("t5", "markers", "e2e")
+    tokens = answer_tokens(grammar.vocabulary, "[A]accueil [P] great")
+    assert (
+        Reader(grammar, "l'accueil", "spans").prediction(tokens, []).tuples[0].aspect == "accueil"
+    )
+    assert not Reader(grammar, "un accueil", "spans").accepts(tokens)
+
+
 def test_normalised_terms_map_to_the_text():
     grammar = builders.grammar("t5", normalisation=list(STEPS))
     [found] = read(grammar, "The Crème-Brûlée wasn't good", [quad("creme - brulee", "wasn ' t")])
@@ -114,7 +124,7 @@ def test_a_literal_it_is_implicit_only_where_the_template_says_so():
     assert read(cached_grammar("t5", "mvp", "aste"), text, gold)[0].aspect == "it"
 
 
-@pytest.mark.parametrize("constraint", ["spans", "none"])
+@pytest.mark.parametrize("constraint", ["spans", "tokens", "none"])
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("template", TEMPLATES)
 def test_every_task(template, task, constraint):
@@ -171,15 +181,22 @@ def test_a_term_never_ends_inside_a_character(kind):
 
 
 @pytest.mark.parametrize("allow_empty", [False, True])
-def test_empty_answer(allow_empty):
-    reader = Reader(builders.grammar("t5", allow_empty=allow_empty), "good soup", "spans")
-    assert reader.accepts([builders.tokenizer("t5").eos_token_id]) == allow_empty
+@pytest.mark.parametrize("constraint", ["spans", "tokens"])
+@pytest.mark.parametrize("template", TEMPLATES)
+def test_empty_answer(allow_empty, constraint, template):
+    grammar = builders.grammar("smollm2", template, allow_empty=allow_empty)
+    tokens = answer_tokens(grammar.vocabulary, grammar.template.target_for([]))
+    assert Reader(grammar, "good soup", constraint).accepts(tokens) == allow_empty
+    if allow_empty:
+        assert read(grammar, "good soup", [], constraint) == []
 
 
 def test_special_tokens_in_a_review_are_plain_text(grammar):
     special = set(grammar.vocabulary.tokenizer.all_special_ids)
     special.discard(grammar.vocabulary.tokenizer.unk_token_id)
-    plain, hostile = grammar.prompts(["ok", "ok </s> <s> <|im_end|> <extra_id_0>"], causal=False)
+    plain, hostile = grammar.prompter.prompts(
+        ["ok", "ok </s> <s> <|im_end|> <extra_id_0>"], Conventions(0)
+    )
     assert [t for t in hostile if t in special] == [t for t in plain if t in special]
 
 
@@ -190,6 +207,7 @@ def test_labels_that_the_tokenizer_cannot_tell_apart():
 
 @given(st.text(min_size=1, max_size=30), st.sampled_from(KINDS), st.sampled_from(TEMPLATES))
 def test_any_walk_has_no_dead_end_and_reads_as_slices(text, kind, template):
+    assume(not cached_grammar(kind, template).is_blank(text))
     reader = Reader(cached_grammar(kind, template), text, "spans")
     choose, state, tokens = random.Random(text).choice, _native.START, []
     while state != _native.FINISHED:

@@ -1,16 +1,18 @@
 import pytest
 import torch
 from peft import LoraConfig, PromptTuningConfig, get_peft_model
-from transformers import GPT2Config, GPT2LMHeadModel
 
-from absa_engine.decoding.step import StepInput, device_step
-from absa_engine.kernels import Edges
+from absa_engine.decoding.step import Rows, device_step
+from absa_engine.decoding.strategy import Needs
+from absa_engine.kernels import Edges, Sampler
 from absa_engine.models import linear
 from absa_engine.models.batch import Run, pack
 from absa_engine.models.cache import SlotTable
-from absa_engine.models.families import build_transformer
+from absa_engine.models.families import build_backbone
+from absa_engine.models.generic import GenericModel
+from absa_engine.models.transformer import Transformer
 from tests import reference
-from tests.builders import FAMILIES, tiny_model
+from tests.builders import FAMILIES, GENERIC, tiny_model
 
 PROMPT = list(range(100, 145))
 ANSWER = list(range(900, 910))
@@ -25,13 +27,13 @@ def _no_gradients():
 class Sequence:
     """One prompt in a cache, driven by hand."""
 
-    def __init__(self, model, cache, prompt):
+    def __init__(self, model, cache, prompt, has_encoder):
         self.model, self.cache = model, cache
         self.source, self.table = SlotTable(cache), SlotTable(cache)
-        if model.encoder:
+        if has_encoder:
             self.source.extend(len(prompt))
             model.encode(pack([Run(prompt, self.source.slots)], model.device, causal=False), cache)
-        self.feed([0] if model.encoder else prompt)
+        self.feed([0] if has_encoder else prompt)
 
     def run(self, tokens, table=None):
         table = table or self.table
@@ -40,12 +42,13 @@ class Sequence:
 
     def feed(self, tokens, table=None):
         batch = pack([self.run(tokens, table)], self.model.device)
-        return self.model.output(self.model.decoder(batch, self.cache), None)[-1]
+        last = torch.tensor([len(tokens) - 1], device=self.model.device)
+        return self.model.output(self.model.forward(batch, self.cache, last), None)[0]
 
 
 def start(weights, bind=linear.live):
-    model = build_transformer(weights, bind)
-    return Sequence(model, model.new_cache(), PROMPT)
+    model = build_backbone(weights, bind)
+    return Sequence(model, model.new_cache(), PROMPT, weights.config.is_encoder_decoder)
 
 
 def assert_matches(logits, weights, answer, prompt=PROMPT):
@@ -54,17 +57,21 @@ def assert_matches(logits, weights, answer, prompt=PROMPT):
 
 
 @pytest.mark.parametrize("bind", [linear.live, linear.frozen])
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", FAMILIES + GENERIC)
 def test_packed_runs_of_mixed_lengths_match_hugging_face(family, bind):
     weights = tiny_model(family)
-    model = build_transformer(weights, bind)
+    model = build_backbone(weights, bind)
+    assert isinstance(model, GenericModel if family in GENERIC else Transformer)
     cache = model.new_cache()
     prompts = [list(range(50, 50 + length)) for length in (2, 300, 9, 40)]
     answers = [list(range(700, 700 + length)) for length in (1, 3, 60, 2)]
-    runs = [Sequence(model, cache, p).run(a) for p, a in zip(prompts, answers, strict=True)]
+    runs = [
+        Sequence(model, cache, p, weights.config.is_encoder_decoder).run(a)
+        for p, a in zip(prompts, answers, strict=True)
+    ]
     batch = pack(runs, model.device)
     assert 1 < len(batch.own.groups) < len(runs)
-    logits = model.output(model.decoder(batch, cache, torch.tensor([0, 3, 63, 65])), None)
+    logits = model.output(model.forward(batch, cache, torch.tensor([0, 3, 63, 65])), None)
     for row, prompt, answer in zip(logits, prompts, answers, strict=True):
         assert_matches(row, weights, answer, prompt)
 
@@ -89,7 +96,7 @@ def test_llama_variants(changes):
 
 
 @pytest.mark.parametrize("use_dora", [False, True])
-@pytest.mark.parametrize("family", ["t5", "llama"])
+@pytest.mark.parametrize("family", ["t5", "bart", "llama"])
 def test_live_adapters(family, use_dora):
     config = LoraConfig(target_modules="all-linear", init_lora_weights=False, use_dora=use_dora)
     weights = get_peft_model(tiny_model(family), config).eval()
@@ -102,7 +109,7 @@ def test_live_adapters(family, use_dora):
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("family", ["flan-t5", "llama"])
+@pytest.mark.parametrize("family", ["flan-t5", "bart", "llama", "qwen3"])
 def test_half_precision_is_as_close_to_fp32_as_hugging_face(family, dtype):
     exact = reference.next_logits(tiny_model(family), PROMPT, ANSWER)
     weights = tiny_model(family).to(dtype)
@@ -110,7 +117,7 @@ def test_half_precision_is_as_close_to_fp32_as_hugging_face(family, dtype):
     assert (start(weights, linear.frozen).feed(ANSWER) - exact).abs().mean() < 2 * theirs
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", FAMILIES + GENERIC)
 def test_restore_and_fork_equal_a_cache_free_run(family):
     weights = tiny_model(family)
     sequence = start(weights)
@@ -128,7 +135,7 @@ def test_restore_and_fork_equal_a_cache_free_run(family):
     assert_matches(sequence.feed([5]), weights, [*ANSWER[:6], 7, 8, 5])
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", FAMILIES + GENERIC)
 def test_forced_tokens_at_once_or_singly(family):
     weights = tiny_model(family)
     singly = start(weights)
@@ -136,7 +143,7 @@ def test_forced_tokens_at_once_or_singly(family):
     assert_matches(start(weights).feed(ANSWER[:3]), weights, ANSWER[:3])
 
 
-@pytest.mark.parametrize("family", ["t5", "llama"])
+@pytest.mark.parametrize("family", ["t5", "bart", "llama"])
 def test_device_step_reads_nothing_on_the_host(family):
     """Tensors on the meta device have shapes but no values, so any read would raise."""
     sequence = start(tiny_model(family).to("meta"))
@@ -144,18 +151,44 @@ def test_device_step_reads_nothing_on_the_host(family):
     rows, offsets, columns, tokens = (
         torch.empty(size, dtype=torch.int64, device="meta") for size in (2, 3, 9, 7)
     )
-    step = StepInput(batch, rows, Edges(offsets, columns, 5), tokens)
-    assert device_step(sequence.model, sequence.cache, step, 3, False).columns.shape == (2, 3)
+    part = Rows(2, Edges(offsets, columns, 5), tokens, torch.empty(2, 4, 2, device="meta"))
+    needs = Needs(3, sampler=Sampler(0.9, 2, 0.9), samples=4)
+    [results] = device_step(sequence.model, sequence.cache, batch, rows, [part], needs)
+    assert [tuple(result.shape) for result in results] == [(2,), (2, 3), (2, 3), (2, 4), (2, 4)]
 
 
-def test_what_the_forward_cannot_reproduce_is_refused_by_name():
-    dynamic = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}
+@pytest.mark.parametrize(
+    ("family", "changes", "kind"),
+    [
+        (
+            "llama",
+            {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}},
+            GenericModel,
+        ),
+        (
+            "qwen2",
+            {"use_sliding_window": True, "sliding_window": 9, "max_window_layers": 1},
+            GenericModel,
+        ),
+        (
+            "qwen3",
+            {"use_sliding_window": True, "sliding_window": 9, "max_window_layers": 0},
+            Transformer,
+        ),
+    ],
+)
+def test_what_our_forward_cannot_reproduce_goes_to_the_generic_one(family, changes, kind):
+    weights = tiny_model(family, **changes)
+    sequence = start(weights)
+    assert isinstance(sequence.model, kind)
+    assert_matches(sequence.feed(ANSWER), weights, ANSWER)
+
+
+def test_what_neither_can_run_is_refused_by_name():
     prompt_tuning = PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2)
     for name, weights in {
-        "gpt2": GPT2LMHeadModel(GPT2Config(n_layer=1, n_embd=12)),
-        "dynamic": tiny_model("llama", rope_parameters=dynamic),
         "PROMPT_TUNING": get_peft_model(tiny_model("llama"), prompt_tuning),
         "LlamaModel": tiny_model("llama").model,
     }.items():
         with pytest.raises(ValueError, match=name):
-            build_transformer(weights, linear.live)
+            build_backbone(weights, linear.live)

@@ -1,0 +1,35 @@
+"""Pick the confidence and entropy thresholds on a dev file, and store them with the checkpoint."""
+
+import os
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from absa_engine.cli import options
+from absa_engine.data import read_dataset
+from absa_engine.grammar.config import CONFIG_NAME
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", help="labelled dev data; never the test set")
+    options.add_engine_arguments(parser)
+
+
+def run(arguments: Namespace) -> None:
+    folder = Path(arguments.model or "").expanduser()
+    if not arguments.model or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise ValueError("calibrate writes to the checkpoint. Give --model a writable folder.")
+    if arguments.min_confidence is not None or arguments.seed is not None:
+        raise ValueError("calibrate chooses --min-confidence and --seed itself.")
+    examples, decoding = read_dataset(arguments.file), options.decoding_arguments(arguments)
+    engine = options.load_engine(arguments)
+    from absa_engine.calibration import calibrate
+
+    found = calibrate(engine, examples, progress=True, **decoding)
+    least, threshold = found.min_confidence, found.entropy_threshold
+    config = replace(engine.config, min_confidence=least, entropy_threshold=threshold)
+    config.save(folder / CONFIG_NAME)
+    before, after = found.by_confidence[0.0], found.by_confidence[least]
+    print(f"min_confidence     {least:.2f}  F1 {after:.2f}, from {before:.2f} without it")
+    print(f"entropy_threshold  {threshold:.2f}  F1 {found.by_entropy[threshold]:.2f} with Hybrid")
+    print(f"Stored in {folder / CONFIG_NAME}")

@@ -1,0 +1,125 @@
+"""Beam search, ranked and stopped as transformers does it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from absa_engine.decoding.lane import Lane
+from absa_engine.decoding.strategy import (
+    Decoding,
+    Needs,
+    Request,
+    check_settings,
+    number,
+    whole_number,
+)
+from absa_engine.schema import Prediction
+
+MAX_WIDTH = 64
+
+
+class _Extension(NamedTuple):
+    score: float
+    lane: Lane
+    choice: tuple[int, float] | None  # None where the lane has a forced token at this position
+
+
+@dataclass(frozen=True)
+class Beam:
+    """Keep the `width` likeliest answers. The best by log-prob / length**`length_penalty` wins."""
+
+    width: int = 5
+    length_penalty: float = 1.0
+    early_stopping: bool = False
+
+    def __post_init__(self) -> None:
+        width = whole_number(self.width, MAX_WIDTH)
+        check_settings(self, {"width": width, "length_penalty": number(self.length_penalty)})
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(top_tokens=self.width + 4, lanes=self.width)  # some may be end tokens
+
+    def answer_slots(self, prompt_length: int, limit: int) -> int:
+        return self.width * limit
+
+    def decode(self, request: Request, lane: Lane) -> Decoding[Prediction]:
+        return request.finish((yield from self.search(request, lane))[0])
+
+    def search(self, request: Request, root: Lane) -> Decoding[list[Lane]]:
+        """The finished beams, best first and released.
+
+        Beams compete at equal length. A lane that is ahead by forced tokens waits at no cost.
+        """
+        beams, length = {root: 0.0}, 0
+        finished: list[tuple[float, Lane]] = []
+        while beams:
+            while any(lane.position == length and lane.choice is None for lane in beams):
+                yield [lane for lane in beams if not lane.stopped and lane.choice is None]
+            beams, ended = self._advance(request, beams, length)
+            length += 1
+            discount = length**-self.length_penalty
+            finished += [(score * discount, lane) for lane, score in ended.items()]
+            finished = sorted(finished, key=lambda entry: -entry[0])[: self.width]
+            if len(finished) == self.width and (
+                self.early_stopping
+                or all(score * discount <= finished[-1][0] for score in beams.values())
+            ):
+                break
+        for lane in beams:
+            lane.release()
+        return [lane for _, lane in finished]
+
+    def _advance(
+        self, request: Request, beams: dict[Lane, float], length: int
+    ) -> tuple[dict[Lane, float], dict[Lane, float]]:
+        """The beams one token longer, and those of the best `width` that this token ends."""
+        ranked = sorted(_extensions(beams, length), key=lambda extension: -extension.score)
+        ends = request.reader.grammar.vocabulary.end_tokens
+        kept: list[_Extension] = []
+        going_on = 0
+        for rank, extension in enumerate(ranked):
+            lane, choice = extension.lane, extension.choice
+            last = (choice[0] in ends) if choice else lane.stopped and lane.position == length + 1
+            last = last or length + 1 == lane.limit
+            if rank < self.width or (not last and going_on < self.width):
+                kept.append(extension)
+                going_on += not last
+        longer = _write(request, kept, list(beams))
+        ended = {
+            lane: longer.pop(lane)
+            for lane in list(longer)
+            if lane.stopped and lane.position == length + 1
+        }
+        for lane in ended:
+            lane.release()
+        return longer, ended
+
+
+def _extensions(beams: dict[Lane, float], length: int) -> list[_Extension]:
+    extensions = []
+    for lane, score in beams.items():
+        if lane.position > length:
+            extensions.append(_Extension(score, lane, None))
+            continue
+        assert lane.choice
+        options = zip(lane.choice.tokens, lane.choice.log_probs, strict=True)
+        extensions += [_Extension(score + option[1], lane, option) for option in options]
+    return extensions
+
+
+def _write(request: Request, kept: Sequence[_Extension], old: Sequence[Lane]) -> dict[Lane, float]:
+    """Carry out the extensions. A lane's last heir takes it over, and the others fork it."""
+    heirs = Counter(extension.lane for extension in kept)
+    for lane in old:
+        if lane not in heirs:
+            lane.release()
+    beams = {}
+    for score, parent, choice in kept:
+        heirs[parent] -= 1
+        lane = parent.fork() if heirs[parent] else parent
+        if choice:
+            request.write(lane, *choice)
+        beams[lane] = score
+    return beams

@@ -1,0 +1,76 @@
+"""MvP (Gou et al., 2023): decode under several orders of the elements, and vote."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import permutations
+
+from absa_engine.decoding.lane import Lane
+from absa_engine.decoding.strategy import Decoding, Needs, Request, check_settings, whole_number
+from absa_engine.decoding.tuple_vote import vote
+from absa_engine.grammar.config import Config
+from absa_engine.grammar.templates import Order
+from absa_engine.schema import ELEMENTS, Prediction
+
+_USUAL_VIEWS = ("AOCS", "OACS", "AOSC", "OCAS", "OASC")
+
+
+@dataclass(frozen=True)
+class MultiView:
+    """`views` lists orders, such as "OACS", or counts the first of the checkpoint's own."""
+
+    views: int | Sequence[Order] = 5
+    votes: int | None = None
+
+    def __post_init__(self) -> None:
+        listed = isinstance(self.views, Sequence) and not isinstance(self.views, str)
+        if listed and not isinstance(self.views, int):
+            object.__setattr__(self, "views", tuple(self.views))
+        count = len(self.views) if isinstance(self.views, tuple) else self.views
+        check_settings(self, {"views": (whole_number(count)[0], "a count or a list of orders")})
+        assert isinstance(count, int)
+        check_settings(
+            self, {"votes": whole_number(1 if self.votes is None else self.votes, count)}
+        )
+
+    def orders(self, config: Config) -> list[tuple[str, ...]]:
+        template = config.template
+        if not isinstance(self.views, int):
+            return [template.reordered(view).order for view in self.views]
+        usual = _USUAL_VIEWS if template.elements == ELEMENTS else ()
+        known = config.views or dict.fromkeys(
+            template.reordered(view).order
+            for view in (template.order, *usual, *permutations(template.order))
+        )
+        orders = list(known)[: self.views]
+        if (self.votes or 0) > len(orders):
+            raise ValueError(f"There are only {len(orders)} views for {self.votes} votes.")
+        return orders
+
+    def combine(self, answers: Sequence[Prediction]) -> Prediction:
+        """If no tuple has enough votes, the first view's answer stands."""
+        ballots = [(answer, 1) for answer in answers]
+        if (agreed := vote(ballots, self.votes)).tuples:
+            return agreed
+        return replace(agreed, tuples=vote(ballots, 1).tuples[: len(answers[0].tuples)])
+
+
+@dataclass(frozen=True)
+class GoldEntropy:
+    """Reads each text's gold answer to the model, and returns its mean entropy per token."""
+
+    answers: Mapping[str, Sequence[int]]
+    needs = Needs()
+
+    def answer_slots(self, prompt_length: int, limit: int) -> int:
+        return limit
+
+    def decode(self, request: Request, lane: Lane) -> Decoding[float]:
+        answer, entropies = self.answers[request.text][: lane.limit], []
+        lane.expect(answer[:-1])
+        for token in answer:
+            while lane.choice is None:
+                yield [lane]
+            entropies.append(lane.choice.entropy)
+            lane.write(token, 0.0)
+        lane.release()
+        return sum(entropies) / len(entropies)

@@ -1,0 +1,153 @@
+"""The templates of the papers, for every task."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from absa_engine.grammar.templates import Order, Template
+from absa_engine.schema import ELEMENTS, POLARITIES, TERMS, Example, SentimentTuple, task_elements
+
+Elements = Sequence[str]
+
+_PLAIN_POLARITIES = {"positive": "great", "negative": "bad", "neutral": "ok"}
+_PLAIN_IMPLICIT = {"aspect": "it", "opinion": "null"}
+_NULL = dict.fromkeys(TERMS, "NULL")
+_MEANINGS = {
+    "aspect": "the words of the review that name what is judged",
+    "category": "one of {categories}",
+    "opinion": "the words of the review that give the judgement",
+    "polarity": '"positive", "negative" or "neutral"',
+}
+
+
+def _holes(order: Iterable[str], elements: Elements) -> list[str]:
+    return [f"{{{element}}}" for element in order if element in elements]
+
+
+def _marked(polarity_marker: str, separator: str, elements: Elements) -> Template:
+    every = {"aspect": "[A]", "opinion": "[O]", "category": "[C]", "polarity": polarity_marker}
+    markers = {element: every[element] for element in every if element in elements}
+    return Template(
+        prompt=" ".join(["{text}", *markers.values()]),
+        layout=" ".join(f"{marker} {{{element}}}" for element, marker in markers.items()),
+        separator=separator,
+        implicit_words=_PLAIN_IMPLICIT,
+        polarity_words=_PLAIN_POLARITIES,
+        markers=markers,
+    )
+
+
+def _tree(elements: Elements) -> Template:
+    nodes = ", ".join(_holes(ELEMENTS, elements))
+    return Template(
+        prompt="Review: {text}\nOpinions:",
+        layout=f"({nodes})".replace("{opinion}, {polarity}", "[{opinion}, {polarity}]"),
+        separator=", ",
+        prefix=" ",
+        implicit_words=_NULL,
+        polarity_words={polarity: polarity.title() for polarity in POLARITIES},
+        category_case="title",
+    )
+
+
+def _otg(elements: Elements) -> Template:
+    branches = {"aspect": ("category", "aspect"), "opinion": ("polarity", "opinion")}
+    nodes = [
+        f"( {name} ( {' , '.join(holes)} ) )"
+        for name, leaves in branches.items()
+        if (holes := _holes(leaves, elements))
+    ]
+    layout = f"( quad {' , '.join(nodes)} )"
+    return Template("{text}", layout, " , ", "( root ", " )", "( root )", _NULL)
+
+
+def _paraphrase(elements: Elements) -> Template:
+    subject = "{category}" if "category" in elements else "it"
+    cause = "{aspect} is {opinion}" if "opinion" in elements else "of {aspect}"
+    verdict = f"{{polarity}} because {cause}" if "polarity" in elements else "about {aspect}"
+    return Template(
+        prompt="{text}",
+        layout=f"{subject} is {verdict}",
+        separator=" [SSEP] ",
+        implicit_words=_PLAIN_IMPLICIT,
+        polarity_words=_PLAIN_POLARITIES,
+    )
+
+
+def _gas(elements: Elements) -> Template:
+    layout = f"({', '.join(_holes(ELEMENTS, elements))})"
+    return Template("{text}", layout, "; ", implicit_words=_NULL)
+
+
+def _llm(elements: Elements) -> Template:
+    fields = ", ".join(f'"{hole}"' for hole in _holes(ELEMENTS, elements))
+    return Template(
+        prompt='\n\n{examples}Review: """{text}"""\nAnswer:',
+        layout=f"({fields})",
+        separator=", ",
+        prefix="Sentiment elements: [",
+        suffix="]",
+        empty="Sentiment elements: []",
+        implicit_words=dict.fromkeys(TERMS, "null"),
+        chat=True,
+    )
+
+
+def _instruction(template: Template) -> str:
+    unstated = (
+        ', or write "null" if the review only implies them' if template.implicit_words else ""
+    )
+    # Shown a list of placeholders instead, small models write a tuple for every category.
+    form = template.target_for([SentimentTuple("screen", "its category", "bright", "positive")])
+    lines = [
+        "Extract the opinions from a review. Give each opinion as a tuple of strings.",
+        *(f"- {element}: {_MEANINGS[element]}" for element in template.order),
+        f"Copy words exactly as they stand{unstated}.",
+        'Reply with one line and nothing else. For "The screen is bright." the form is:',
+        form,
+    ]
+    return "\n".join(lines)
+
+
+_BUILDERS: dict[str, Callable[[Elements], Template]] = {
+    "mvp": partial(_marked, "[S]", " [SSEP] "),
+    "markers": partial(_marked, "[P]", " [;] "),
+    "tree": _tree,
+    "otg": _otg,
+    "paraphrase": _paraphrase,
+    "gas": _gas,
+    "llm": _llm,
+}
+TEMPLATES = tuple(_BUILDERS)
+
+
+def get_template(
+    name: str,
+    task: str,
+    order: Order | None = None,
+    *,
+    instruction: str | None = None,
+    examples: Iterable[Example] = (),
+) -> Template:
+    """A built-in template for a task. `instruction` and few-shot `examples` are for `llm`."""
+    if name not in _BUILDERS:
+        raise ValueError(f"Unknown template {name!r}. Choose one of: {', '.join(TEMPLATES)}.")
+    template = _BUILDERS[name](task_elements(task))
+    if task == "aste":  # it has no implicit terms, which leaves "it" free to be an aspect
+        template = replace(template, implicit_words={})
+    if order:
+        template = template.reordered(order)
+    examples = list(examples)
+    if not template.chat:
+        if instruction is not None or examples:
+            raise ValueError("Only the llm template takes an instruction or examples.")
+        return template
+    if any(not set(template.elements) <= set(example.elements) for example in examples):
+        raise ValueError(f"The examples are not labelled with all of {template.elements}.")
+    answers = (template.target_for(filter(template.can_write, one.tuples)) for one in examples)
+    shown = (
+        f"{template.prompt_for(example.text).lstrip()} {answer}\n\n"
+        for example, answer in zip(examples, answers, strict=True)
+    )
+    lead = _instruction(template) if instruction is None else instruction.strip()
+    return replace(template, prompt=lead + template.prompt, examples="".join(shown))

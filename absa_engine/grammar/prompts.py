@@ -1,0 +1,87 @@
+"""What a model is shown: its prompt, and the tokens with which its answer starts."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from absa_engine.grammar.config import Config
+from absa_engine.grammar.normalisation import normalise
+from absa_engine.grammar.vocabulary import Vocabulary
+
+_LANGUAGE_TOKEN = re.compile(r"[a-z]{2}_[A-Z]{2}")
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """The special tokens that a model's configuration asks for."""
+
+    start_token: int | None = None  # None for a causal model
+    forced_token: int | None = None  # the one after it
+    end_tokens: tuple[int, ...] = ()
+    needs_language: bool = False
+
+
+class Prompter:
+    def __init__(self, config: Config, vocabulary: Vocabulary) -> None:
+        self._config, self._vocabulary, self._tokenizer = config, vocabulary, vocabulary.tokenizer
+
+    def shown(self, text: str) -> str:
+        return self._vocabulary.as_plain_text(normalise(text, self._config.normalisation))
+
+    def prompts(
+        self, texts: Sequence[str], conventions: Conventions, language: str | None = None
+    ) -> list[list[int]]:
+        template, tokenizer = self._config.template, self._tokenizer
+        written = [template.prompt_for(self.shown(text), self._config.categories) for text in texts]
+        if template.chat and tokenizer.chat_template:
+            return self._vocabulary.encode(list(map(self._as_chat, written)))
+        if conventions.needs_language:
+            code, end = self._language_token(language), tokenizer.eos_token_id
+            before, after = ([], [end, code]) if self._language_ends() else ([code], [end])
+            return [[*before, *prompt, *after] for prompt in self._vocabulary.encode(written)]
+        prompts = self._vocabulary.encode(written, special_tokens=True)
+        # A causal model goes on from its prompt, even if its tokenizer adds an end token.
+        end = tokenizer.eos_token_id if conventions.start_token is None else None
+        return [prompt[:-1] if prompt[-1:] == [end] else prompt for prompt in prompts]
+
+    def answer_start(
+        self, conventions: Conventions, language: str | None, *, constrained: bool
+    ) -> list[int]:
+        """An encoder-decoder's first tokens. A causal model has none."""
+        if conventions.start_token is None:
+            return []
+        if conventions.needs_language:
+            code = self._language_token(language)
+            return [code] if self._language_ends() else [conventions.start_token, code]
+        if conventions.forced_token is not None:
+            return [conventions.start_token, conventions.forced_token]
+        # BART learns to write the <s> that its tokenizer adds, which a constraint would forbid.
+        bos = self._tokenizer.bos_token_id
+        writes_bos = constrained and self._frame()[:1] == [bos]
+        return [conventions.start_token, bos] if writes_bos else [conventions.start_token]
+
+    def _as_chat(self, prompt: str) -> str:
+        message = {"role": "user", "content": prompt}
+        return self._tokenizer.apply_chat_template(
+            [message], tokenize=False, add_generation_prompt=True, enable_thinking=False
+        )
+
+    def _frame(self) -> list[int]:
+        return self._vocabulary.encode([""], special_tokens=True)[0]
+
+    def _languages(self) -> dict[str, int]:
+        added = self._tokenizer.get_added_vocab()
+        return {name: added[name] for name in sorted(added) if _LANGUAGE_TOKEN.fullmatch(name)}
+
+    def _language_ends(self) -> bool:
+        """mBART-25 puts the language after the text, and mBART-50 before it."""
+        return self._frame()[-1] in self._languages().values()
+
+    def _language_token(self, language: str | None) -> int:
+        languages = self._languages()
+        for name, token in languages.items():
+            if language in (name, name[:2]):
+                return token
+        problem = "needs a language" if language is None else f"has no language {language!r}"
+        known = ", ".join(languages) or "none; use an mBART tokenizer"
+        raise ValueError(f"mBART {problem}. Its tokenizer knows: {known}.")

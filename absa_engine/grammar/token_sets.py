@@ -1,0 +1,116 @@
+"""The `tokens` constraint: Table 2 of Šmíd et al. (2025), for any template.
+
+Literals are forced. A term is any tokens of the text or of the implicit word, and a label is any
+tokens of its label set, in any order. After one such token, the next literal may begin.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from absa_engine._native import FINISHED, NONE, START
+from absa_engine.grammar.config import Config
+from absa_engine.grammar.vocabulary import Vocabulary
+from absa_engine.schema import TERMS
+
+_SAMPLE_WORD = "food"
+
+
+class TableAutomaton:
+    def __init__(self) -> None:
+        self.edges: list[dict[int, int]] = [{}, {}]  # START and FINISHED
+
+    def add_state(self) -> int:
+        self.edges.append({})
+        return len(self.edges) - 1
+
+    def add_path(self, state: int, tokens: Sequence[int], target: int) -> None:
+        for token in tokens[:-1]:
+            if token not in self.edges[state]:
+                self.edges[state][token] = self.add_state()
+            state = self.edges[state][token]
+        self.edges[state][tokens[-1]] = target
+
+    def allowed(self, state: int) -> NDArray[np.int32]:
+        return np.array(sorted(self.edges[state]), dtype=np.int32)
+
+    def advance(self, state: int, token: int) -> int:
+        return self.edges[state].get(token, NONE)
+
+    def forced(self, state: int) -> int:
+        return next(iter(self.edges[state])) if len(self.edges[state]) == 1 else NONE
+
+    def guess(self, state: int) -> tuple[int, bool]:
+        return NONE, False
+
+
+class TokenSets:
+    def __init__(self, config: Config, vocabulary: Vocabulary) -> None:
+        template, self._vocabulary = config.template, vocabulary
+        self._is_term = [element in TERMS for element in template.order]
+        # A space before a value is part of the value's first token.
+        self._opening, empty = vocabulary.encode([template.opening.rstrip(" "), template.empty])
+        self._empty = empty if config.allow_empty else None
+        literals = [text.rstrip(" ") for text in (*template.followers, template.closing)]
+        *self._followers, self._closing = self._after(_SAMPLE_WORD, literals)
+        if not all(self._followers):
+            raise ValueError("The tokens constraint needs more than a space between elements.")
+        # What a value follows decides its first token. The first value follows either of two.
+        self._contexts = [[_SAMPLE_WORD + text] for text in template.followers]
+        self._contexts.insert(0, [*self._contexts.pop(), template.opening])
+        self._fixed = [
+            self._tokens_of(
+                [
+                    template.word(element, v)
+                    for v in template.fixed_values(element, config.categories)
+                ],
+                contexts,
+            )
+            for element, contexts in zip(template.order, self._contexts, strict=True)
+        ]
+
+    def automaton(self, text: str) -> TableAutomaton:
+        table = TableAutomaton()
+        entries = [
+            table.add_state() if i or self._opening else START for i in range(len(self._fixed))
+        ]
+        endings = [] if self._empty is None else [(START, self._empty)]
+        if self._opening:
+            table.add_path(START, self._opening, entries[0])
+        for index, entry in enumerate(entries):
+            inside = table.add_state()
+            table.add_path(inside, self._followers[index], entries[(index + 1) % len(entries)])
+            if index + 1 == len(entries):
+                endings.append((inside, self._closing))
+                for state, tokens in endings:
+                    for end in self._vocabulary.end_tokens:
+                        table.add_path(state, [*tokens, end], FINISHED)
+            # As in the paper, a token that could begin the next literal always does.
+            for token in self._fixed[index] | self._copied(text, index):
+                table.edges[entry].setdefault(token, inside)
+                table.edges[inside].setdefault(token, inside)
+        return table
+
+    def _copied(self, text: str, index: int) -> set[int]:
+        if not self._is_term[index]:
+            return set()
+        words = sorted(set(text.split()))
+        return self._tokens_of(words, [_SAMPLE_WORD + " ", *self._contexts[index]])
+
+    def _tokens_of(self, words: Sequence[str], contexts: Iterable[str]) -> set[int]:
+        found: set[int] = set()
+        for context in contexts:
+            bare = context.rstrip(" ")
+            found.update(*self._after(bare, [context[len(bare) :] + word for word in words]))
+        return found - self._vocabulary.end_tokens
+
+    def _after(self, context: str, texts: Sequence[str]) -> list[list[int]]:
+        """Each text's tokens where it follows `context`, or alone if a token would join the two."""
+        lead, *joined = self._vocabulary.encode([context, *(context + text for text in texts)])
+        return [
+            tokens[len(lead) :]
+            if tokens[: len(lead)] == lead
+            else self._vocabulary.encode([text])[0]
+            for text, tokens in zip(texts, joined, strict=True)
+        ]

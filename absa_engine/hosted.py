@@ -1,0 +1,118 @@
+"""Hosted chat models: their prompts as an OpenAI batch file, and their replies as predictions."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from hashlib import shake_128
+from os import PathLike
+from typing import Any
+
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from transformers import PreTrainedTokenizerFast
+
+from absa_engine.data import read_lines
+from absa_engine.grammar.config import Config
+from absa_engine.grammar.grammar import Grammar
+from absa_engine.grammar.normalisation import normalise
+from absa_engine.grammar.reader import Reader
+from absa_engine.grammar.templates import Template
+from absa_engine.grammar.vocabulary import Vocabulary
+from absa_engine.schema import Prediction
+from absa_engine.texts import checked_texts
+
+MAX_REQUESTS = 50_000  # the Batch API's own limit for one file
+
+
+class HostedBatch:
+    """Nothing is sent anywhere: you upload the requests and download the replies."""
+
+    def __init__(
+        self,
+        *,
+        template: str | Template = "llm",
+        task: str | None = None,
+        categories: Sequence[str] | None = None,
+        normalisation: Sequence[str] = (),
+    ) -> None:
+        self._config = Config.resolve(template, task, categories, normalisation)
+
+    def requests(self, texts: Iterable[str], model: str) -> list[dict[str, Any]]:
+        """The lines of a batch file, one for each text."""
+        texts, config = checked_texts(texts), self._config
+        if len(texts) > MAX_REQUESTS:
+            raise ValueError(f"A batch file holds at most {MAX_REQUESTS} texts. Split the input.")
+        lines = []
+        for row, text in enumerate(texts):
+            shown = normalise(text, config.normalisation)
+            message = {
+                "role": "user",
+                "content": config.template.prompt_for(shown, config.categories),
+            }
+            body = {"model": model, "messages": [message], "temperature": 0}
+            request = {"method": "POST", "url": "/v1/chat/completions", "body": body}
+            lines.append({"custom_id": _request_id(row, text), **request})
+        return lines
+
+    def read_replies(self, path: str | PathLike[str], texts: Iterable[str]) -> list[Prediction]:
+        """A prediction for each text. A failed or missing reply counts as one unreadable piece."""
+        texts = checked_texts(texts)
+        replies = _load_replies(path, {_request_id(row, text) for row, text in enumerate(texts)})
+        grammar = Grammar(self._config, Vocabulary(_byte_tokenizer()))
+        predictions = []
+        for row, text in enumerate(texts):
+            content, finished = replies.get(_request_id(row, text), (None, True))
+            [tokens] = grammar.vocabulary.encode([grammar.vocabulary.as_plain_text(content or "")])
+            end = list(grammar.vocabulary.end_tokens) if finished else []
+            found = Reader(grammar, text, "none").prediction(tokens + end, [])
+            predictions.append(
+                replace(found, token_ids=(), unreadable=found.unreadable + (not content))
+            )
+        return predictions
+
+
+def _request_id(row: int, text: str) -> str:
+    """The digest keeps replies from being scored against another file's texts."""
+    return f"{row}-{shake_128(text.encode()).hexdigest(4)}"
+
+
+def _load_replies(path: str | PathLike[str], ids: set[str]) -> dict[str, tuple[str | None, bool]]:
+    """By request, the reply's text and whether it ran to its end. The file is in no order."""
+    replies: dict[str, tuple[str | None, bool]] = {}
+    for number, line in enumerate(read_lines(path), start=1):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError):
+            record = None
+        match record:
+            case {"custom_id": str(name), "response": response} if name in ids:
+                if (reply := _reply(response))[
+                    0
+                ] or name not in replies:  # a retry may follow a failure
+                    replies[name] = reply
+            case {"custom_id": name, "response": _}:
+                raise ValueError(f"{path}: line {number}: {name!r} was not made from these texts.")
+            case _:
+                raise ValueError(
+                    f"{path}: line {number}: expected a line of an OpenAI batch's output."
+                )
+    if not replies:
+        raise ValueError(f"{path}: the file holds no replies.")
+    return replies
+
+
+def _reply(response: object) -> tuple[str | None, bool]:
+    match response:
+        case {"body": {"choices": [{"message": {"content": str(content)}} as choice, *_]}}:
+            return content, choice.get("finish_reason") != "length"
+    return None, True
+
+
+def _byte_tokenizer() -> Any:
+    """A token for each byte, so that replies are read by the same code as our own answers."""
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    backend = Tokenizer(models.BPE({letter: token for token, letter in enumerate(alphabet)}, []))
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
+    return PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="<|end|>")
