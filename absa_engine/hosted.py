@@ -61,7 +61,9 @@ class HostedBatch:
         predictions = []
         for row, text in enumerate(texts):
             content, finished = replies.get(_request_id(row, text), (None, True))
-            [tokens] = grammar.vocabulary.encode([grammar.vocabulary.as_plain_text(content or "")])
+            # A model that is stuck can write pages of white space, which the parser is slow on.
+            answer = grammar.vocabulary.as_plain_text(" ".join((content or "").split()))
+            [tokens] = grammar.vocabulary.encode([answer])
             end = list(grammar.vocabulary.end_tokens) if finished else []
             found = Reader(grammar, text, "none").prediction(tokens + end, [])
             predictions.append(

@@ -28,13 +28,15 @@ class Score:
         return _percent(2 * self.correct, self.predicted + self.gold)
 
 
-def score(predictions: Iterable[Example], examples: Iterable[Example]) -> Score:
+def score(
+    predictions: Iterable[Example], examples: Iterable[Example], *, check_categories: bool = True
+) -> Score:
     """Compare each text's set of tuples with its gold set, on the elements that both have."""
     predictions, examples = list(predictions), list(examples)
     _check_aligned(predictions, examples)
     both = predictions + examples
     elements = tuple(name for name in ELEMENTS if all(name in one.elements for one in both))
-    if "category" in elements:
+    if check_categories and "category" in elements:
         _check_categories(predictions, examples)
     predicted, gold = _distinct(predictions, elements), _distinct(examples, elements)
     return Score(len(predicted & gold), len(predicted), len(gold), elements)

@@ -46,3 +46,8 @@ def test_nothing_predicted():
 def test_mismatches(predictions, message):
     with pytest.raises(ValueError, match=message):
         score(predictions, rows(Example, [("soup", "food")]))
+
+
+def test_the_category_check_can_be_left_out():
+    found, gold = rows(Prediction, [("soup", "laptop")]), rows(Example, [("soup", "food")])
+    assert score(found, gold, check_categories=False).f1 == 0

@@ -2,9 +2,9 @@
 
 Where greedy decoding passes over a likely token, a branch takes that token and goes on to the end
 of the tuple. A tuple's support is the sum of its exact probabilities wherever it was written.
-Expected micro F1 is highest when the tuples above one level of support are kept.
-That level would be half the best F1 if the probabilities were calibrated. Fine-tuned models
-are overconfident, so it is set on dev data.
+Expected micro F1 is highest when the tuples above one level of support are kept. That level would
+be half the best F1 if the probabilities were calibrated. Fine-tuned models are overconfident, so
+it is set on dev data.
 """
 
 import math

@@ -41,6 +41,8 @@ class Config:
     ) -> "Config":
         """Check the settings as users give them."""
         template = _resolve_template(template, task)
+        if not isinstance(entropy_threshold, int | float | None):
+            raise ValueError(f"entropy_threshold must be a number, not {entropy_threshold!r}.")
         return cls(
             template,
             _resolve_categories(categories) if "category" in template.elements else (),
@@ -54,16 +56,19 @@ class Config:
     @classmethod
     def load(cls, path: Path | None, **given: Any) -> "Config":
         """A checkpoint's own settings, replaced by those that are given and not None."""
-        settings = _read_settings(path) if path else {}
-        if given.get("template") or given.get("task"):
-            settings.pop("views", None)
-        if isinstance(given.get("template"), Template | Mapping):
-            settings.pop("task", None)
-        elif given.get("template") and isinstance(stored := settings.get("template"), Mapping):
-            elements = _resolve_template(stored, None).elements
-            settings["task"] = next((task for task in TASKS if TASKS[task] == elements), None)
-        settings.update((name, value) for name, value in given.items() if value is not None)
-        return cls.resolve(**settings)
+        stored = _read_settings(path) if path else {}
+        given = {name: value for name, value in given.items() if value is not None}
+        if "template" in stored and given.keys() & {"template", "task"}:
+            own = _resolve_template(stored["template"], stored.pop("task", None))
+            if isinstance((stored | given)["template"], str):
+                stored["task"] = next((task for task in TASKS if TASKS[task] == own.elements), None)
+            settings = stored | given
+            if (
+                _resolve_template(settings["template"], settings.get("task")).elements
+                != own.elements
+            ):
+                stored.pop("views", None)  # they are orders of other elements
+        return cls.resolve(**stored | given)
 
     def save(self, path: Path) -> None:
         draft = path.with_suffix(".partial")  # so that an interrupt cannot leave half a file
@@ -99,13 +104,13 @@ def _resolve_template(
     if isinstance(template, Mapping):
         try:
             template = Template(**template)
-        except TypeError as error:
+        except (TypeError, AttributeError) as error:
             raise ValueError(f"The template's fields are wrong: {error}.") from None
     if isinstance(template, Template):
         if task is not None and task_elements(task) != template.elements:
             raise ValueError(f"The template writes {template.elements}, which is not {task}.")
         return template
-    if template is None or task is None:
+    if not isinstance(template, str) or not isinstance(task, str):
         raise ValueError(
             f"This model has no {CONFIG_NAME} that names its template and task. "
             "Give the ones that it was trained with, such as template mvp and task acos."

@@ -74,7 +74,8 @@ def compare(
                     sizes[index],
                     statistics.median(seconds),
                     seconds,
-                    score(predictions, examples).f1,
+                    # An unconstrained peer may invent every category. That scores 0.
+                    score(predictions, examples, check_categories=index == 0).f1,
                     sum(len(prediction.token_ids) for prediction in predictions),
                     processes[index].submit(_peak_memory_mb).result(),
                 )

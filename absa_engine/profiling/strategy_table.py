@@ -56,7 +56,7 @@ def compare_strategies(engine: Engine, examples: Sequence[Example], **options: A
         start = time.perf_counter()
         predictions = engine.extract(texts, seed=seed, **options | methods[row].options)
         seconds = 100 * (time.perf_counter() - start) / len(texts)
-        runs[row].append((score(predictions, examples).f1, seconds))
+        runs[row].append((score(predictions, examples, check_categories=row == 0).f1, seconds))
     return [
         _row(method, *zip(*own, strict=True)) for method, own in zip(methods, runs, strict=True)
     ]
