@@ -12,9 +12,10 @@ from typing import Any
 import torch
 from tqdm.auto import tqdm
 
+from absa_engine.decoding.gold_entropy import GoldEntropy
 from absa_engine.decoding.greedy import Greedy
 from absa_engine.decoding.loop import Job, Loop
-from absa_engine.decoding.multi_view import GoldEntropy, MultiView
+from absa_engine.decoding.multi_view import MultiView
 from absa_engine.decoding.options import BATCH_SIZE, MAX_NEW_TOKENS, Options
 from absa_engine.decoding.strategy import Result, Strategy
 from absa_engine.grammar.config import CONFIG_NAME, Config, checked_confidence
@@ -130,14 +131,13 @@ class Engine:
         checked_confidence(least)
         with self._backbone() as model:
             distinct = [text for text in dict.fromkeys(texts) if not self._grammar.is_blank(text)]
-            grammars = [self._grammar]
             if isinstance(strategy, MultiView):
-                grammars = list(map(self._grammar.reordered, strategy.orders(self.config)))
-            jobs = [job for one in grammars for job in self._jobs(distinct, one, options, language)]
-            if isinstance(strategy, MultiView):
+                grammars = map(self._grammar.reordered, strategy.orders(self.config))
+                jobs = [job for g in grammars for job in self._jobs(distinct, g, options, language)]
                 views, count = self._run(model, Greedy(), options, jobs, progress), len(distinct)
                 answers = [strategy.combine(views[row::count]) for row in range(count)]
             else:
+                jobs = self._jobs(distinct, self._grammar, options, language)
                 answers = self._run(model, strategy, options, jobs, progress)
         found = dict(zip(distinct, answers, strict=True))
         blank = Prediction("", [], self.config.template.elements)

@@ -1,11 +1,10 @@
 """MvP (Gou et al., 2023): decode under several orders of the elements, and vote."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations
 
-from absa_engine.decoding.lane import Lane
-from absa_engine.decoding.strategy import Decoding, Needs, Request, check_settings, whole_number
+from absa_engine.decoding.strategy import check_settings, whole_number
 from absa_engine.decoding.tuple_vote import vote
 from absa_engine.grammar.config import Config
 from absa_engine.grammar.templates import Order
@@ -22,8 +21,7 @@ class MultiView:
     votes: int | None = None
 
     def __post_init__(self) -> None:
-        listed = isinstance(self.views, Sequence) and not isinstance(self.views, str)
-        if listed and not isinstance(self.views, int):
+        if isinstance(self.views, Sequence) and not isinstance(self.views, str):
             object.__setattr__(self, "views", tuple(self.views))
         count = len(self.views) if isinstance(self.views, tuple) else self.views
         check_settings(self, {"views": (whole_number(count)[0], "a count or a list of orders")})
@@ -52,25 +50,3 @@ class MultiView:
         if (agreed := vote(ballots, self.votes)).tuples:
             return agreed
         return replace(agreed, tuples=vote(ballots, 1).tuples[: len(answers[0].tuples)])
-
-
-@dataclass(frozen=True)
-class GoldEntropy:
-    """Reads each text's gold answer to the model, and returns its mean entropy per token."""
-
-    answers: Mapping[str, Sequence[int]]
-    needs = Needs()
-
-    def answer_slots(self, prompt_length: int, limit: int) -> int:
-        return limit
-
-    def decode(self, request: Request, lane: Lane) -> Decoding[float]:
-        answer, entropies = self.answers[request.text][: lane.limit], []
-        lane.expect(answer[:-1])
-        for token in answer:
-            while lane.choice is None:
-                yield [lane]
-            entropies.append(lane.choice.entropy)
-            lane.write(token, 0.0)
-        lane.release()
-        return sum(entropies) / len(entropies)

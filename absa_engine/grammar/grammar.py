@@ -42,6 +42,8 @@ class Grammar:
 
     def reordered(self, order: Order) -> "Grammar":
         template = self.template.reordered(order)
+        if template.order == self.template.order:
+            return self
         if template.order not in self._views:
             config = replace(self.config, template=template)
             self._views[template.order] = Grammar(config, self.vocabulary)
