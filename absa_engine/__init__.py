@@ -8,6 +8,7 @@ from absa_engine.grammar.built_in import get_template
 from absa_engine.grammar.templates import Template
 from absa_engine.metrics import Score, score
 from absa_engine.schema import Example, Prediction, SentimentTuple
+from absa_engine.training.recipes import Recipe
 
 if TYPE_CHECKING:
     from absa_engine.decoding.beam import Beam
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
     from absa_engine.decoding.sampling import Sample, SelfConsistency
     from absa_engine.engine import Engine
     from absa_engine.hosted import HostedBatch
+    from absa_engine.training.attachment import attach
+    from absa_engine.training.callback import ScoreCallback
+    from absa_engine.training.fine_tuning import train
+    from absa_engine.training.generated_scores import compute_metrics
 
 __all__ = [
     "Beam",
@@ -29,14 +34,19 @@ __all__ = [
     "Hybrid",
     "MultiView",
     "Prediction",
+    "Recipe",
     "Sample",
     "Score",
+    "ScoreCallback",
     "SelfConsistency",
     "SentimentTuple",
     "Template",
+    "attach",
+    "compute_metrics",
     "get_template",
     "read_dataset",
     "score",
+    "train",
 ]
 
 # These need torch, which takes seconds to import. Reading and scoring do without it.
@@ -50,6 +60,10 @@ _IMPORTED_ON_USE = {
     "MultiView": "decoding.multi_view",
     "Sample": "decoding.sampling",
     "SelfConsistency": "decoding.sampling",
+    "ScoreCallback": "training.callback",
+    "attach": "training.attachment",
+    "compute_metrics": "training.generated_scores",
+    "train": "training.fine_tuning",
 }
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -9,7 +10,8 @@ from tqdm.auto import tqdm
 
 from absa_engine.decoding.hybrid import Hybrid
 from absa_engine.engine import Engine
-from absa_engine.metrics import score
+from absa_engine.grammar.config import Config
+from absa_engine.metrics import check_category_sets, score
 from absa_engine.schema import Example
 
 CONFIDENCES = tuple(step / 20 for step in range(20))
@@ -32,16 +34,21 @@ class Calibration:
     def entropy_threshold(self) -> float:
         return max(self.by_entropy, key=self.by_entropy.__getitem__)
 
+    def applied_to(self, config: Config) -> Config:
+        least, threshold = self.min_confidence, self.entropy_threshold
+        return replace(config, min_confidence=least, entropy_threshold=threshold)
+
 
 def calibrate(
     engine: Engine, examples: Sequence[Example], *, progress: bool = False, **options: Any
 ) -> Calibration:
     """`options` go to `extract`. The entropy threshold is tried at the best `min_confidence`."""
+    check_category_sets(engine.config.categories, examples)
     texts = [example.text for example in examples]
+    scored = partial(score, examples=examples, check_categories=False)
     unfiltered = engine.extract(texts, min_confidence=0.0, **options)
     by_confidence = {
-        least: score((one.confident(least) for one in unfiltered), examples).f1
-        for least in CONFIDENCES
+        least: scored(one.confident(least) for one in unfiltered).f1 for least in CONFIDENCES
     }
     least = Calibration(by_confidence, {}).min_confidence
     given = options.pop("strategy", None)
@@ -50,7 +57,7 @@ def calibrate(
     def f1(threshold: float, seed: int) -> float:
         strategy = replace(hybrid, threshold=threshold)
         found = engine.extract(texts, strategy=strategy, seed=seed, min_confidence=least, **options)
-        return score(found, examples).f1
+        return scored(found).f1
 
     by_entropy = {
         threshold: fmean(f1(threshold, seed) for seed in range(SEEDS))

@@ -1,8 +1,6 @@
 """The public face: texts in, tuples out."""
 
-import threading
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
@@ -10,29 +8,25 @@ from statistics import fmean
 from typing import Any
 
 import torch
+from torch import Tensor
 from tqdm.auto import tqdm
 
 from absa_engine.decoding.gold_entropy import GoldEntropy
 from absa_engine.decoding.greedy import Greedy
-from absa_engine.decoding.loop import Job, Loop
 from absa_engine.decoding.multi_view import MultiView
 from absa_engine.decoding.options import BATCH_SIZE, MAX_NEW_TOKENS, Options
-from absa_engine.decoding.strategy import Result, Strategy
+from absa_engine.decoding.strategy import Strategy
+from absa_engine.generate import custom
+from absa_engine.generate.call import Call, Extras
+from absa_engine.generate.settings import Settings
 from absa_engine.grammar.config import CONFIG_NAME, Config, checked_confidence
-from absa_engine.grammar.grammar import Grammar
 from absa_engine.grammar.templates import Order, Template
-from absa_engine.grammar.vocabulary import Vocabulary
 from absa_engine.models import linear
-from absa_engine.models.backbone import Backbone
 from absa_engine.models.checkpoint import Checkpoint
-from absa_engine.models.families import (
-    build_backbone,
-    conventions_of,
-    vocabulary_size,
-    without_dropout,
-)
+from absa_engine.models.families import build_backbone
+from absa_engine.runtime import Runtime, checked_strategy
 from absa_engine.schema import Example, Prediction
-from absa_engine.texts import check_prompt, checked_texts
+from absa_engine.texts import checked_texts
 
 _RANKING_BATCH_SIZE = 16  # each of its tokens needs a whole row of logits
 
@@ -71,16 +65,7 @@ class Engine:
         )
         self.tokenizer = tokenizer
         self.max_cache_tokens = max_cache_tokens
-        self._conventions = conventions_of(model)
-        vocabulary = Vocabulary(tokenizer, self._conventions.end_tokens)
-        if (tokens := len(vocabulary.token_bytes)) > vocabulary_size(model):
-            raise ValueError(
-                f"The tokenizer has {tokens} tokens, but the model only {vocabulary_size(model)}. "
-                "Use the tokenizer that the model was trained with."
-            )
-        self._grammar = Grammar(self.config, vocabulary)
-        self._weights: torch.nn.Module | Backbone = model
-        self._turn = threading.Lock()
+        self.runtime = Runtime(model, tokenizer, self.config)
 
     @classmethod
     def from_pretrained(
@@ -102,7 +87,7 @@ class Engine:
         weights = checkpoint.load_model(device, dtype, quantize)
         tokenizer = checkpoint.load_tokenizer()
         engine = cls(weights, tokenizer, max_cache_tokens=max_cache_tokens, **vars(config))
-        engine._weights = build_backbone(weights, linear.frozen)
+        engine.runtime.weights = build_backbone(weights, linear.frozen)
         return engine
 
     def extract(
@@ -123,25 +108,74 @@ class Engine:
         The default strategy is `Greedy()`, and the default `min_confidence` is the checkpoint's.
         """
         texts = checked_texts(texts)
-        strategy = Greedy() if strategy is None else strategy
-        if isinstance(strategy, type) or not isinstance(strategy, Strategy | MultiView):
-            raise ValueError(f"strategy must be a value such as Greedy(), not {strategy!r}.")
+        strategy = Greedy() if strategy is None else checked_strategy(strategy)
         options = Options(constraint, seed, batch_size, max_new_tokens, self.max_cache_tokens)
         least = self.config.min_confidence if min_confidence is None else min_confidence
         checked_confidence(least)
-        with self._backbone() as model:
-            distinct = [text for text in dict.fromkeys(texts) if not self._grammar.is_blank(text)]
-            if isinstance(strategy, MultiView):
-                grammars = map(self._grammar.reordered, strategy.orders(self.config))
-                jobs = [job for g in grammars for job in self._jobs(distinct, g, options, language)]
-                views, count = self._run(model, Greedy(), options, jobs, progress), len(distinct)
-                answers = [strategy.combine(views[row::count]) for row in range(count)]
-            else:
-                jobs = self._jobs(distinct, self._grammar, options, language)
-                answers = self._run(model, strategy, options, jobs, progress)
+        distinct = [t for t in dict.fromkeys(texts) if not self.runtime.grammar.is_blank(t)]
+        answers = self.runtime.predict(strategy, options, distinct, language, progress)
         found = dict(zip(distinct, answers, strict=True))
         blank = Prediction("", [], self.config.template.elements)
         return [replace(found.get(text, blank), text=text).confident(least) for text in texts]
+
+    def generate(
+        self,
+        input_ids: Tensor | None = None,
+        generation_config: Any = None,
+        *,
+        inputs: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        labels: Tensor | None = None,
+        decoder_input_ids: Tensor | None = None,
+        texts: Iterable[str] | None = None,
+        strategy: Strategy[Prediction] | MultiView | None = None,
+        constraint: str = "spans",
+        seed: int | None = None,
+        min_confidence: float = 0.0,
+        language: str | None = None,
+        **options: Any,
+    ) -> Any:
+        """As `model.generate`, on prompts that follow the template, or whose `texts` are given.
+
+        Given `labels`, a causal model's rows are first cut at the end of their prompts.
+        """
+        if isinstance(input_ids, torch.nn.Module):
+            raise ValueError("For model.generate, pass custom_generate=engine.custom_generate.")
+        input_ids = inputs if input_ids is None else input_ids
+        own = self.runtime.generation_config
+        settings = Settings(own, generation_config, options, constrained=constraint != "none")
+        extras = Extras(texts, strategy, constraint, seed, min_confidence, language)
+        call = Call(self.runtime, settings, extras, self.max_cache_tokens)
+        return call(input_ids, attention_mask, labels, decoder_input_ids)
+
+    def custom_generate(
+        self,
+        model: Any,
+        input_ids: Tensor,
+        logits_processor: Sequence[Any],
+        stopping_criteria: Sequence[Any],
+        generation_config: Any,
+        inputs_tensor: Tensor,
+        texts: Iterable[str] | None = None,
+        strategy: Strategy[Prediction] | MultiView | None = None,
+        constraint: str = "spans",
+        seed: int | None = None,
+        min_confidence: float = 0.0,
+        language: str | None = None,
+        **model_kwargs: Any,
+    ) -> Any:
+        """For `model.generate(..., custom_generate=engine.custom_generate)`.
+
+        Transformers passes on only the arguments that this signature names.
+        """
+        self.runtime.check_follows(model)
+        extras = Extras(texts, strategy, constraint, seed, min_confidence, language)
+        given = custom.original_arguments(
+            input_ids, inputs_tensor, generation_config, model_kwargs, model.config
+        )
+        given["logits_processor"] = custom.added_by_caller(logits_processor, generation_config)
+        given["stopping_criteria"] = custom.added_by_caller(stopping_criteria, generation_config)
+        return self.generate(generation_config=generation_config, **given, **vars(extras))
 
     def rank_orders(
         self, examples: Iterable[Example], *, language: str | None = None, progress: bool = False
@@ -155,49 +189,10 @@ class Engine:
         if not (texts := checked_texts(gold)):
             raise ValueError("Ranking orders needs examples that have this task's tuples.")
         options = Options("none", 0, _RANKING_BATCH_SIZE, MAX_NEW_TOKENS, self.max_cache_tokens)
-        vocabulary, entropies = self._grammar.vocabulary, {}
-        with self._backbone() as model:
-            for order in tqdm(list(permutations(self.config.template.order)), disable=not progress):
-                grammar = self._grammar.reordered(order)
-                targets = vocabulary.encode([grammar.template.target_for(gold[t]) for t in texts])
-                ended = ([*target, min(vocabulary.end_tokens)] for target in targets)
-                reading = GoldEntropy(dict(zip(texts, ended, strict=True)))
-                jobs = self._jobs(texts, grammar, options, language)
-                entropies[order] = fmean(self._run(model, reading, options, jobs, False))
+        runtime, entropies = self.runtime, {}
+        for order in tqdm(list(permutations(self.config.template.order)), disable=not progress):
+            grammar = runtime.grammar.reordered(order)
+            answers = dict(zip(texts, grammar.prompter.answers(gold.values()), strict=True))
+            jobs = runtime.jobs(texts, grammar, options, language)
+            entropies[order] = fmean(runtime.run(GoldEntropy(answers), options, jobs))
         return sorted(entropies.items(), key=lambda entry: entry[1])
-
-    @contextmanager
-    def _backbone(self) -> Iterator[Backbone]:
-        """Calls take turns. Each has its own cache, so one that fails leaves nothing behind."""
-        weights = self._weights
-        with self._turn, torch.no_grad(), ExitStack() as stack:
-            if isinstance(weights, torch.nn.Module):
-                stack.enter_context(without_dropout(weights))
-                weights = build_backbone(weights, linear.live)
-            with torch.autocast(weights.device.type, enabled=False):
-                yield weights
-
-    def _jobs(
-        self, texts: Sequence[str], grammar: Grammar, options: Options, language: str | None
-    ) -> list[Job]:
-        prompts = grammar.prompter.prompts(texts, self._conventions, language)
-        constrained = options.constraint != "none"
-        start = grammar.prompter.answer_start(self._conventions, language, constrained=constrained)
-        return [
-            Job(text, grammar, *((prompt, start) if start else ((), prompt)))
-            for text, prompt in zip(texts, prompts, strict=True)
-        ]
-
-    @staticmethod
-    def _run(
-        model: Backbone,
-        strategy: Strategy[Result],
-        options: Options,
-        jobs: Sequence[Job],
-        bar: bool,
-    ) -> list[Result]:
-        for job in jobs:
-            check_prompt(job.text, job.source or job.prefix, model.max_positions)
-        finished = Loop(model, strategy, options, jobs).run()
-        results = dict(tqdm(finished, total=len(jobs), unit="text", disable=not bar))
-        return [results[index] for index in range(len(jobs))]

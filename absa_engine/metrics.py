@@ -27,6 +27,10 @@ class Score:
     def f1(self) -> float:
         return _percent(2 * self.correct, self.predicted + self.gold)
 
+    @property
+    def figures(self) -> dict[str, float]:
+        return {"precision": self.precision, "recall": self.recall, "f1": self.f1}
+
 
 def score(
     predictions: Iterable[Example], examples: Iterable[Example], *, check_categories: bool = True
@@ -37,7 +41,7 @@ def score(
     both = predictions + examples
     elements = tuple(name for name in ELEMENTS if all(name in one.elements for one in both))
     if check_categories and "category" in elements:
-        _check_categories(predictions, examples)
+        check_category_sets((t.category for one in predictions for t in one.tuples), examples)
     predicted, gold = _distinct(predictions, elements), _distinct(examples, elements)
     return Score(len(predicted & gold), len(predicted), len(gold), elements)
 
@@ -68,10 +72,11 @@ def _check_aligned(predictions: Sequence[Example], examples: Sequence[Example]) 
             )
 
 
-def _check_categories(predictions: Sequence[Example], examples: Sequence[Example]) -> None:
+def check_category_sets(categories: Iterable[str | None], examples: Sequence[Example]) -> None:
+    """Refuse a model's categories if the examples have none of them."""
     predicted, gold = (
-        {category_key(t.category) for example in side for t in example.tuples if t.category}
-        for side in (predictions, examples)
+        {category_key(name) for name in names if name}
+        for names in (categories, (one.category for example in examples for one in example.tuples))
     )
     if predicted and gold and predicted.isdisjoint(gold):
         raise ValueError(

@@ -3,6 +3,7 @@
 import json
 from functools import cache
 
+import peft
 import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
@@ -135,6 +136,21 @@ def engine_for(model, **settings):
 
 
 def prompts_and_start(engine, texts, constraint="spans", language="en"):
-    prompter, conventions = engine._grammar.prompter, engine._conventions
+    prompter, conventions = engine.runtime.grammar.prompter, engine.runtime.conventions
     start = prompter.answer_start(conventions, language, constrained=constraint != "none")
     return prompter.prompts(texts, conventions, language), start
+
+
+def inputs_for(engine, texts, side=None):
+    """As a user's script would tokenise them."""
+    side = side or ("left" if engine.runtime.conventions.start_token is None else "right")
+    prompts = [engine.config.template.prompt_for(text) for text in texts]
+    return dict(engine.tokenizer(prompts, padding=True, padding_side=side, return_tensors="pt"))
+
+
+def with_lora(model, name="default"):
+    """With adapters that already change its answers."""
+    kind = "SEQ_2_SEQ_LM" if model.config.is_encoder_decoder else "CAUSAL_LM"
+    config = peft.LoraConfig(task_type=kind, target_modules="all-linear", init_lora_weights=False)
+    config.lora_dropout = 0.1
+    return peft.get_peft_model(model, config, name)

@@ -61,16 +61,16 @@ def scripted_engine(answers, family="llama", change_logits=None, by_view=(), **s
     `by_view` holds other such mappings, for other orders of the elements.
     """
     engine = builders.engine_for(model := builders.tiny_model(family), **settings)
-    vocabulary, own = engine._grammar.vocabulary, engine.config.template.order
+    vocabulary, own = engine.runtime.grammar.vocabulary, engine.config.template.order
     script = Script(model.config, vocabulary.tokenizer.eos_token_id, change_logits)
     for order, table in {own: answers, **dict(by_view)}.items():
-        grammar = engine._grammar.reordered(order)
-        one, other = grammar.prompter.prompts(["a", "b c"], engine._conventions)
+        grammar = engine.runtime.grammar.reordered(order)
+        one, other = grammar.prompter.prompts(["a", "b c"], engine.runtime.conventions)
         shared = next(n for n in range(len(one)) if one[-n - 1] != other[-n - 1])
         for answer, probability in table.items():
             text = answer if isinstance(answer, str) else grammar.template.target_for(answer)
             script.add(one[-shared:], builders.answer_tokens(vocabulary, text), probability)
-    engine._weights = GenericModel(script)
+    engine.runtime.weights = GenericModel(script)
     return engine
 
 

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from absa_engine.cli import options
 from absa_engine.data import read_dataset
@@ -18,9 +18,12 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", help="text####[labels] lines, or SemEval XML")
-    count: dict[str, Any] = {"type": options.positive, "metavar": "N"}
-    parser.add_argument("--first", default=100, help="the first N texts (default: 100)", **count)
-    parser.add_argument("--runs", default=3, help="timed runs of each (default: 3)", **count)
+    parser.add_argument(
+        "--first", default=100, help="the first N texts (default: 100)", **options.COUNT
+    )
+    parser.add_argument(
+        "--runs", default=3, help="timed runs of each (default: 3)", **options.COUNT
+    )
     parser.add_argument("--no-generate", action="store_true", help="leave model.generate out")
     parser.add_argument("--strategies", action="store_true", help="compare the strategies instead")
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")

@@ -2,7 +2,6 @@
 
 import os
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
 from pathlib import Path
 
 from absa_engine.cli import options
@@ -27,8 +26,7 @@ def run(arguments: Namespace) -> None:
 
     found = calibrate(engine, examples, progress=True, **decoding)
     least, threshold = found.min_confidence, found.entropy_threshold
-    config = replace(engine.config, min_confidence=least, entropy_threshold=threshold)
-    config.save(folder / CONFIG_NAME)
+    found.applied_to(engine.config).save(folder / CONFIG_NAME)
     before, after = found.by_confidence[0.0], found.by_confidence[least]
     print(f"min_confidence     {least:.2f}  F1 {after:.2f}, from {before:.2f} without it")
     print(f"entropy_threshold  {threshold:.2f}  F1 {found.by_entropy[threshold]:.2f} with Hybrid")

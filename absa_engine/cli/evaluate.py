@@ -26,9 +26,7 @@ def run(arguments: Namespace) -> None:
         predictions = options.load_engine(arguments).extract(texts, progress=True, **decoding)
     result = score(predictions, examples)
     figures = {
-        "precision": result.precision,
-        "recall": result.recall,
-        "f1": result.f1,
+        **result.figures,
         **asdict(result),
         "texts": len(examples),
         **{

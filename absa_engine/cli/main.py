@@ -4,9 +4,16 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from absa_engine.cli import bench, calibrate, evaluate, predict
+from absa_engine.cli import bench, calibrate, cross_lingual, evaluate, predict, train
 
-_COMMANDS = {"predict": predict, "evaluate": evaluate, "calibrate": calibrate, "bench": bench}
+_COMMANDS = {
+    "predict": predict,
+    "evaluate": evaluate,
+    "train": train,
+    "calibrate": calibrate,
+    "cross-lingual": cross_lingual,
+    "bench": bench,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -22,7 +22,7 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def _names(text: str) -> list[str]:
+def names(text: str) -> list[str]:
     return [] if text == "none" else text.split(",")
 
 
@@ -36,47 +36,47 @@ _STRATEGIES = {
     "consensus": "Consensus",
 }
 _SHOTS = 10
-_Options = dict[str, dict[str, Any]]
-_COUNT = {"type": positive, "metavar": "N"}
-_MODEL: _Options = {
+Options = dict[str, dict[str, Any]]
+COUNT: dict[str, Any] = {"type": positive, "metavar": "N"}
+MODEL: Options = {
     "model": {"help": "a folder or a Hub id (default: the embedded restaurant model)"},
     "template": {"help": f"{', '.join(TEMPLATES)}, or a .json file with a Template's fields"},
     "task": {"help": ", ".join(TASKS)},
     "categories": {"metavar": "FILE", "help": "one category a line"},
-    "normalisation": {"type": _names, "metavar": "STEPS", "help": f"none, or of {','.join(STEPS)}"},
+    "normalisation": {"type": names, "metavar": "STEPS", "help": f"none, or of {','.join(STEPS)}"},
     "allow_empty": {"action": BooleanOptionalAction, "help": "the model may find no opinion"},
-    "views": {"type": _names, "metavar": "ORDERS", "help": "it was trained on, as in AOCS,OACS"},
+    "views": {"type": names, "metavar": "ORDERS", "help": "it was trained on, as in AOCS,OACS"},
     "device": {"help": "default: cuda if there is one, or else cpu"},
     "dtype": {"help": "float32 (default), bfloat16, float16"},
     "quantize": {"help": "nf4 or int8, through bitsandbytes"},
-    "max_cache_tokens": {"help": "bound the KV cache", **_COUNT},
+    "max_cache_tokens": {"help": "bound the KV cache", **COUNT},
 }
-_TEMPLATE: _Options = {
+_TEMPLATE: Options = {
     "order": {"help": "of the elements, as in OACS"},
     "instruction": {"metavar": "FILE", "help": "llm: replace the instruction"},
     "examples": {"metavar": "FILE", "help": "llm: a data set whose first sentences are shown"},
-    "shots": {"help": f"llm: how many examples (default: {_SHOTS})", **_COUNT},
+    "shots": {"help": f"llm: how many examples (default: {_SHOTS})", **COUNT},
 }
-_DECODING: _Options = {
+_DECODING: Options = {
     "strategy": {"choices": _STRATEGIES, "help": "default: greedy"},
     "constraint": {"choices": CONSTRAINTS, "help": "default: spans"},
     "seed": {"type": int, "help": "default: 0"},
     "min_confidence": {"type": float, "metavar": "P", "help": "drop less likely tuples"},
     "language": {"help": "mBART: of the texts, as in fr or fr_XX"},
-    "max_new_tokens": {"help": "limit each answer", **_COUNT},
-    "batch_size": {"help": "texts decoded at once", **_COUNT},
+    "max_new_tokens": {"help": "limit each answer", **COUNT},
+    "batch_size": {"help": "texts decoded at once", **COUNT},
 }
-_STRATEGY: _Options = {
+_STRATEGY: Options = {
     "temperature": {"type": float, "help": "sample, self-consistency, hybrid"},
-    "top_k": {"help": "likewise", **_COUNT},
+    "top_k": {"help": "likewise", **COUNT},
     "top_p": {"type": float, "metavar": "P", "help": "likewise"},
-    "width": {"help": "beam", **_COUNT},
+    "width": {"help": "beam", **COUNT},
     "length_penalty": {"type": float, "help": "beam"},
-    "samples": {"help": "self-consistency", **_COUNT},
-    "votes": {"help": "self-consistency, multi-view: needed to keep a tuple", **_COUNT},
+    "samples": {"help": "self-consistency", **COUNT},
+    "votes": {"help": "self-consistency, multi-view: needed to keep a tuple", **COUNT},
     "span": {"help": "hybrid: element, neighbor, structural (default), quadruple"},
     "threshold": {"type": float, "help": "hybrid: the entropy, in nats, above which to roll back"},
-    "rollbacks": {"help": "hybrid: samples of each span", **_COUNT},
+    "rollbacks": {"help": "hybrid: samples of each span", **COUNT},
     "entropy": {"help": "hybrid: over the allowed tokens (default), or the vocabulary"},
     "branch": {"type": float, "metavar": "P", "help": "consensus: follow branches this likely"},
     "support": {"type": float, "metavar": "P", "help": "consensus: keep tuples with this much"},
@@ -84,29 +84,37 @@ _STRATEGY: _Options = {
 
 
 def add_engine_arguments(parser: ArgumentParser) -> None:
-    groups = {"model": _MODEL, "template": _TEMPLATE, "decoding": _DECODING, "strategy": _STRATEGY}
+    groups = {"model": MODEL, "template": _TEMPLATE, "decoding": _DECODING, "strategy": _STRATEGY}
     for title, options in groups.items():
-        group = parser.add_argument_group(title)
-        for name, settings in options.items():
-            group.add_argument(_flag(name), **settings)
+        add_group(parser, title, options)
+
+
+def add_group(parser: ArgumentParser, title: str, options: Options) -> None:
+    group = parser.add_argument_group(title)
+    for name, settings in options.items():
+        group.add_argument(_flag(name), **settings)
 
 
 def loading_arguments(arguments: Namespace) -> dict[str, Any]:
     """For Engine.from_pretrained."""
-    given = _given(arguments, _MODEL)
+    given = with_files_read(given_of(arguments, MODEL))
+    if given_of(arguments, _TEMPLATE):
+        given["template"] = _adjusted_template(arguments)
+    return given
+
+
+def with_files_read(given: dict[str, Any]) -> dict[str, Any]:
     if "categories" in given:
         lines = read_lines(given["categories"])
         given["categories"] = [line.strip() for line in lines if line.strip()]
-    if _given(arguments, _TEMPLATE):
-        given["template"] = _adjusted_template(arguments)
-    elif given.get("template", "").endswith(".json"):
+    if given.get("template", "").endswith(".json"):
         given["template"] = _read_template(given["template"])
     return given
 
 
 def decoding_arguments(arguments: Namespace) -> dict[str, Any]:
     """For Engine.extract."""
-    given, settings = _given(arguments, _DECODING), _given(arguments, _STRATEGY)
+    given, settings = given_of(arguments, _DECODING), given_of(arguments, _STRATEGY)
     name = given.get("strategy", "greedy")
     kind = getattr(absa_engine, _STRATEGIES[name])
     if foreign := settings.keys() - {field.name for field in fields(kind)}:
@@ -130,7 +138,7 @@ def hosted_batch(arguments: Namespace) -> "HostedBatch":
     arguments.template = arguments.template or "llm"
     settings = loading_arguments(arguments)
     local = settings.keys() - {"template", "task", "categories", "normalisation"}
-    if local := local | _given(arguments, _DECODING | _STRATEGY).keys():
+    if local := local | given_of(arguments, _DECODING | _STRATEGY).keys():
         raise ValueError(f"{_flag(min(local))} does not apply to a hosted model.")
     return absa_engine.HostedBatch(**settings)
 
@@ -157,7 +165,7 @@ def _read_template(path: str) -> Any:
         raise ValueError(f"{path} is not valid JSON: {error}.") from None
 
 
-def _given(arguments: Namespace, options: _Options) -> dict[str, Any]:
+def given_of(arguments: Namespace, options: Options) -> dict[str, Any]:
     return {name: value for name in options if (value := getattr(arguments, name)) is not None}
 
 

@@ -6,14 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from absa_engine.decoding.lane import Lane
-from absa_engine.decoding.strategy import (
-    Decoding,
-    Needs,
-    Request,
-    check_settings,
-    number,
-    whole_number,
-)
+from absa_engine.decoding.strategy import Decoding, Needs, Request
+from absa_engine.rules import check_settings, number, whole_number
 from absa_engine.schema import Prediction
 
 MAX_WIDTH = 64
@@ -95,6 +89,26 @@ class Beam:
         for lane in ended:
             lane.release()
         return longer, ended
+
+
+@dataclass(frozen=True)
+class BestBeams:
+    """The `count` best answers of a search. The last repeats if the constraint allows fewer."""
+
+    beam: Beam
+    count: int
+
+    @property
+    def needs(self) -> Needs:
+        return self.beam.needs
+
+    def answer_slots(self, prompt_length: int, limit: int) -> int:
+        return self.beam.answer_slots(prompt_length, limit)
+
+    def decode(self, request: Request, lane: Lane) -> Decoding[list[Prediction]]:
+        lanes = yield from self.beam.search(request, lane)
+        best = list(map(request.finish, lanes[: self.count]))
+        return best + best[-1:] * (self.count - len(best))
 
 
 def _extensions(beams: dict[Lane, float], length: int) -> list[_Extension]:

@@ -15,8 +15,9 @@ from typing import NamedTuple
 
 from absa_engine.decoding.lane import Choice, Lane
 from absa_engine.decoding.spans import longest_span
-from absa_engine.decoding.strategy import Decoding, Needs, Request, check_settings, number
+from absa_engine.decoding.strategy import Decoding, Needs, Request
 from absa_engine.grammar.reader import Field
+from absa_engine.rules import check_settings, number
 from absa_engine.schema import Prediction, SentimentTuple, tuple_key
 
 

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-def key_for(seed: int, text: str) -> bytes:
-    return shake_128(f"{seed} {text}".encode()).digest(16)
+def key_for(seed: int, text: str, copy: int = 0) -> bytes:
+    """Each `copy` of a text draws for itself."""
+    return shake_128(f"{seed}{f'/{copy}' if copy else ''} {text}".encode()).digest(16)
 
 
 def uniform(key: bytes, position: int, samples: int) -> NDArray[np.float32]:

@@ -7,15 +7,9 @@ from absa_engine.decoding.lane import Lane
 from absa_engine.decoding.rollback import Rollback, merge_endings
 from absa_engine.decoding.sampling import sampler_rules
 from absa_engine.decoding.spans import SPANS, covered_elements, longest_span
-from absa_engine.decoding.strategy import (
-    Decoding,
-    Needs,
-    Request,
-    check_settings,
-    number,
-    whole_number,
-)
+from absa_engine.decoding.strategy import Decoding, Needs, Request
 from absa_engine.kernels import Sampler
+from absa_engine.rules import check_settings, number, one_of, whole_number
 from absa_engine.schema import Prediction
 
 ENTROPIES = ("allowed", "vocabulary")
@@ -42,10 +36,10 @@ class Hybrid:
 
     def __post_init__(self) -> None:
         rules = {
-            "span": (self.span in SPANS, f"one of {', '.join(SPANS)}"),
+            "span": one_of(self.span, SPANS),
             "threshold": number(self.threshold),
             "rollbacks": whole_number(self.rollbacks),
-            "entropy": (self.entropy in ENTROPIES, f"one of {', '.join(ENTROPIES)}"),
+            "entropy": one_of(self.entropy, ENTROPIES),
         }
         check_settings(self, rules | sampler_rules(self.needs.sampler))
 

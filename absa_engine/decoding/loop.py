@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Generic, NamedTuple
 
-from absa_engine.decoding import draws
 from absa_engine.decoding.lane import Lane
 from absa_engine.decoding.options import Options
 from absa_engine.decoding.scheduler import Cost, Scheduler
@@ -21,8 +20,16 @@ from absa_engine.models.cache import SlotTable
 class Job(NamedTuple):
     text: str
     grammar: Grammar
-    source: Sequence[int]  # for the encoder; empty for a causal model
-    prefix: Sequence[int]  # what the decoder reads before its answer
+    source: tuple[int, ...]  # for the encoder; empty for a causal model
+    prefix: tuple[int, ...]  # what the decoder reads before its answer
+    key: bytes  # of its random draws
+
+    @classmethod
+    def of(
+        cls, text: str, grammar: Grammar, prompt: Sequence[int], start: Sequence[int], key: bytes
+    ) -> "Job":
+        """`start` is an encoder-decoder's first tokens. A causal model has none."""
+        return cls(text, grammar, tuple(prompt) if start else (), tuple(start or prompt), key)
 
 
 @dataclass
@@ -93,8 +100,8 @@ class Loop(Generic[Result]):
         job, source = self._jobs[index], SlotTable(self._cache)
         source.extend(len(job.source))
         reader = Reader(job.grammar, job.text, self._options.constraint)
-        key, table = draws.key_for(self._options.seed, job.text), self._shared.fork()
-        lane = Lane(job.prefix, table, source.slots, reader.automaton, self._limit(job), key)
+        table = self._shared.fork()
+        lane = Lane(job.prefix, table, source.slots, reader.automaton, self._limit(job), job.key)
         request = Request(job.text, len(job.source) + len(job.prefix), reader)
         return _Running(index, source, self._strategy.decode(request, lane))
 

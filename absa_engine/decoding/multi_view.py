@@ -2,15 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import permutations
 
-from absa_engine.decoding.strategy import check_settings, whole_number
 from absa_engine.decoding.tuple_vote import vote
 from absa_engine.grammar.config import Config
 from absa_engine.grammar.templates import Order
-from absa_engine.schema import ELEMENTS, Prediction
-
-_USUAL_VIEWS = ("AOCS", "OACS", "AOSC", "OCAS", "OASC")
+from absa_engine.rules import check_settings, whole_number
+from absa_engine.schema import Prediction
 
 
 @dataclass(frozen=True)
@@ -34,12 +31,7 @@ class MultiView:
         template = config.template
         if not isinstance(self.views, int):
             return [template.reordered(view).order for view in self.views]
-        usual = _USUAL_VIEWS if template.elements == ELEMENTS else ()
-        known = config.views or dict.fromkeys(
-            template.reordered(view).order
-            for view in (template.order, *usual, *permutations(template.order))
-        )
-        orders = list(known)[: self.views]
+        orders = list(config.views or template.usual_orders())[: self.views]
         if (self.votes or 0) > len(orders):
             raise ValueError(f"There are only {len(orders)} views for {self.votes} votes.")
         return orders

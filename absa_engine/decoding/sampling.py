@@ -5,17 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from absa_engine.decoding.lane import Choice, Lane
-from absa_engine.decoding.strategy import (
-    Decoding,
-    Needs,
-    Request,
-    Rule,
-    check_settings,
-    number,
-    whole_number,
-)
+from absa_engine.decoding.strategy import Decoding, Needs, Request
 from absa_engine.decoding.tuple_vote import vote
 from absa_engine.kernels import Sampler
+from absa_engine.rules import Rule, check_settings, number, whole_number
 from absa_engine.schema import Prediction
 
 

@@ -1,7 +1,6 @@
 """What the loop asks of a strategy, and what it gives one."""
 
-import math
-from collections.abc import Generator, Mapping
+from collections.abc import Generator
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple, Protocol, TypeVar, runtime_checkable
@@ -15,7 +14,6 @@ Result = TypeVar("Result", covariant=True)
 # Yields the lanes whose next choice it needs, and goes on once they have it.
 Decoding = Generator[list[Lane], None, Result]
 
-MAX_LANES = 1000
 # Real labels repeat a tuple now and then, so one repeat is no sign of a loop.
 _REPEATS_THAT_END = 4
 _TOKENS_BETWEEN_CHECKS = 64
@@ -71,21 +69,3 @@ class Strategy(Protocol[Result]):
 
     def decode(self, request: Request, lane: Lane) -> Decoding[Result]:
         """Decode from a fresh lane, and release every lane before returning."""
-
-
-Rule = tuple[bool, str]
-
-
-def check_settings(strategy: object, rules: Mapping[str, Rule]) -> None:
-    for name, (holds, wanted) in rules.items():
-        if not holds:
-            value = getattr(strategy, name)
-            raise ValueError(f"{type(strategy).__name__}'s {name} must be {wanted}, not {value!r}.")
-
-
-def whole_number(value: object, most: int = MAX_LANES) -> Rule:
-    return isinstance(value, int) and 1 <= value <= most, f"a whole number from 1 to {most}"
-
-
-def number(value: object) -> Rule:
-    return isinstance(value, int | float) and not math.isnan(value), "a number"

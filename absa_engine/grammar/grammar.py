@@ -31,7 +31,7 @@ class Grammar:
         self._after_last_term = vocabulary.spell(endings if template.order[-1] in TERMS else [])
         self.prompter = Prompter(config, vocabulary)
         self.reasoning_end = vocabulary.spell([template.reasoning_end])[0].strip()
-        self._views: dict[tuple[str, ...], Grammar] = {}
+        self._views: dict[Order, Grammar] = {template.order: self}
         self._spell = lru_cache(maxsize=1 << 16)(
             partial(spellings, vocabulary=vocabulary, normalisation=config.normalisation)
         )
@@ -41,13 +41,14 @@ class Grammar:
         return TokenSets(self.config, self.vocabulary)
 
     def reordered(self, order: Order) -> "Grammar":
-        template = self.template.reordered(order)
-        if template.order == self.template.order:
-            return self
-        if template.order not in self._views:
-            config = replace(self.config, template=template)
-            self._views[template.order] = Grammar(config, self.vocabulary)
-        return self._views[template.order]
+        key = order if isinstance(order, str) else tuple(order)
+        if key not in self._views:
+            template = self.template.reordered(order)
+            if template.order not in self._views:
+                config = replace(self.config, template=template)
+                self._views[template.order] = Grammar(config, self.vocabulary)
+            self._views[key] = self._views[template.order]
+        return self._views[key]
 
     def source(self, text: str) -> Source:
         return Source(text, self._spell)

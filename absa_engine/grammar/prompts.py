@@ -1,12 +1,14 @@
 """What a model is shown: its prompt, and the tokens with which its answer starts."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from absa_engine.grammar.config import Config
 from absa_engine.grammar.normalisation import normalise
 from absa_engine.grammar.vocabulary import Vocabulary
+from absa_engine.schema import SentimentTuple
 
 _LANGUAGE_TOKEN = re.compile(r"[a-z]{2}_[A-Z]{2}")
 
@@ -44,6 +46,14 @@ class Prompter:
         end = tokenizer.eos_token_id if conventions.start_token is None else None
         return [prompt[:-1] if prompt[-1:] == [end] else prompt for prompt in prompts]
 
+    def answers(
+        self, labels: Iterable[Iterable[SentimentTuple]], reasoning: str = ""
+    ) -> list[list[int]]:
+        """The tokens that write each set of tuples, with the end token."""
+        template, vocabulary = self._config.template, self._vocabulary
+        written = [template.target_for(map(self._as_shown, tuples), reasoning) for tuples in labels]
+        return [[*tokens, vocabulary.end_token] for tokens in vocabulary.encode(written)]
+
     def answer_start(
         self, conventions: Conventions, language: str | None, *, constrained: bool
     ) -> list[int]:
@@ -60,6 +70,10 @@ class Prompter:
         writes_bos = constrained and self._frame()[:1] == [bos]
         return [conventions.start_token, bos] if writes_bos else [conventions.start_token]
 
+    def _as_shown(self, one: SentimentTuple) -> SentimentTuple:
+        aspect, opinion = (term and self.shown(term) for term in (one.aspect, one.opinion))
+        return replace(one, aspect=aspect, opinion=opinion)
+
     def _as_chat(self, prompt: str) -> str:
         message = {"role": "user", "content": prompt}
         return self._tokenizer.apply_chat_template(
@@ -69,16 +83,17 @@ class Prompter:
     def _frame(self) -> list[int]:
         return self._vocabulary.encode([""], special_tokens=True)[0]
 
-    def _languages(self) -> dict[str, int]:
+    @cached_property
+    def languages(self) -> dict[str, int]:
         added = self._tokenizer.get_added_vocab()
         return {name: added[name] for name in sorted(added) if _LANGUAGE_TOKEN.fullmatch(name)}
 
     def _language_ends(self) -> bool:
         """mBART-25 puts the language after the text, and mBART-50 before it."""
-        return self._frame()[-1] in self._languages().values()
+        return self._frame()[-1] in self.languages.values()
 
     def _language_token(self, language: str | None) -> int:
-        languages = self._languages()
+        languages = self.languages
         for name, token in languages.items():
             if language in (name, name[:2]):
                 return token

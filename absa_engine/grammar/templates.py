@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import permutations
 from typing import Literal
 
 from absa_engine.schema import (
@@ -18,6 +19,7 @@ _PLACEHOLDER = re.compile(r"\{(" + "|".join(ELEMENTS) + r")\}")
 _PROMPT_PLACEHOLDER = re.compile(r"\{(text|categories|examples)\}")
 _REASONING = "{reasoning}"
 _INITIALS = {"A": "aspect", "C": "category", "O": "opinion", "S": "polarity", "P": "polarity"}
+_USUAL_VIEWS = ("AOCS", "OACS", "AOSC", "OCAS", "OASC")
 
 # Elements by name, or by their markers' letters, as in "OACS".
 Order = str | Sequence[str]
@@ -145,6 +147,12 @@ class Template:
         swaps |= {self.markers[old]: self.markers[moves[old]] for old in moves if self.markers}
         swap = partial(re.compile("|".join(map(re.escape, swaps))).sub, lambda old: swaps[old[0]])
         return replace(self, prompt=swap(self.prompt), layout=swap(self.layout))
+
+    def usual_orders(self) -> list[tuple[str, ...]]:
+        """Every order of the elements: its own, the usual views of a quadruple, and the rest."""
+        usual = _USUAL_VIEWS if self.elements == ELEMENTS else ()
+        named = (tuple(map(_INITIALS.__getitem__, view)) for view in usual)
+        return list(dict.fromkeys((self.order, *named, *permutations(self.order))))
 
     def prompt_for(self, text: str, categories: Sequence[str] = ()) -> str:
         def fill(hole: re.Match[str]) -> str:

@@ -17,6 +17,8 @@ class Vocabulary:
         self.end_tokens = frozenset({*end_tokens, tokenizer.eos_token_id} - {None})
         if not self.end_tokens:
             raise ValueError("Neither the tokenizer nor the model names an end-of-sequence token.")
+        own = tokenizer.eos_token_id
+        self.end_token: int = min(self.end_tokens) if own is None else own  # the one to teach
         added = tokenizer.added_tokens_decoder
         special = {token: added[token].content for token in added if added[token].special}
         self.token_bytes, unknown = _token_bytes(tokenizer)

@@ -19,7 +19,7 @@ from transformers import (
 from transformers.utils import cached_file
 from transformers.utils import logging as transformers_logging
 
-from absa_engine.models.families import check_adapters
+from absa_engine.models.wrappers import check_adapters
 
 DEFAULT_MODEL = Path(__file__).parent.parent / "default_model"
 _EMBEDDING = re.compile(r"\.(shared|embed_tokens|lm_head)(\.base_layer)?\.weight$")
@@ -39,8 +39,8 @@ class Checkpoint:
 
     def __init__(self, name: str | Path | None) -> None:
         self.name = str(DEFAULT_MODEL if name is None else Path(name).expanduser())
-        self._is_adapter = self.file("adapter_config.json") is not None
-        if not self._is_adapter and not self.file("config.json"):
+        self.is_adapter = self.file("adapter_config.json") is not None
+        if not self.is_adapter and not self.file("config.json"):
             raise ValueError(self._not_found())
 
     def file(self, name: str) -> Path | None:
@@ -54,7 +54,7 @@ class Checkpoint:
         # Given a folder without these, transformers makes up a tokenizer that knows no words.
         if any(map(self.file, ("tokenizer.json", "spiece.model", "tokenizer.model", "vocab.json"))):
             return AutoTokenizer.from_pretrained(self.name)
-        if self._is_adapter:
+        if self.is_adapter:
             return self._base().load_tokenizer()
         raise ValueError(f"{self.name} has no tokenizer. Add it with tokenizer.save_pretrained.")
 
@@ -67,7 +67,7 @@ class Checkpoint:
         """The model in evaluation mode. An adapter is merged into it, unless it is quantised."""
         if dtype not in _DTYPES:
             raise ValueError(f"Unknown dtype {dtype!r}. Choose float32, bfloat16 or float16.")
-        target = _resolve_device(device)
+        target = resolve_device(device)
         options: dict[str, Any] = {"dtype": _DTYPES[dtype]}
         if quantize is not None:
             options |= {
@@ -81,7 +81,7 @@ class Checkpoint:
 
     def _load(self, options: dict[str, Any]) -> Any:
         try:
-            return self._load_adapter(options) if self._is_adapter else self._load_whole(options)
+            return self._load_adapter(options) if self.is_adapter else self._load_whole(options)
         except (SafetensorError, RuntimeError) as error:
             cause = " ".join(str(error).split())[:300]
             raise ValueError(f"Cannot load the weights of {self.name}: {cause}") from error
@@ -146,7 +146,7 @@ def _quantization(name: str, dtype: torch.dtype) -> Any:
     )
 
 
-def _resolve_device(device: str | torch.device | None) -> torch.device:
+def resolve_device(device: str | torch.device | None) -> torch.device:
     if device is None:
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:

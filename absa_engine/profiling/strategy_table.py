@@ -19,11 +19,11 @@ from absa_engine.engine import Engine
 from absa_engine.grammar.built_in import get_template
 from absa_engine.grammar.config import Config
 from absa_engine.metrics import score
+from absa_engine.profiling.intervals import half_interval, plus_minus
 from absa_engine.profiling.tables import markdown
 from absa_engine.schema import TASKS, Example
 
 SEEDS = 5
-_STUDENT_T = 2.776  # two-sided 95%, with 4 degrees of freedom
 
 
 class _Method(NamedTuple):
@@ -66,7 +66,7 @@ def as_table(rows: Sequence[Row]) -> str:
     cells = [
         [
             row.name,
-            f"{row.f1:.1f}" + ("" if row.interval is None else f" ± {row.interval:.1f}"),
+            plus_minus(row.f1, row.interval),
             f"{row.seconds_per_100:.2f}",
             f"{row.seconds_per_100 / rows[0].seconds_per_100:.2f}x",
             row.untrained,
@@ -78,7 +78,7 @@ def as_table(rows: Sequence[Row]) -> str:
 
 def _row(method: _Method, scores: Sequence[float], seconds: Sequence[float]) -> Row:
     samples = method.runs > 1 and method.options["strategy"].needs.sampler
-    interval = _STUDENT_T * statistics.stdev(scores) / SEEDS**0.5 if samples else None
+    interval = half_interval(scores) if samples else None
     f1, median = statistics.fmean(scores), statistics.median(seconds)
     return Row(method.name, f1, interval, median, method.untrained)
 

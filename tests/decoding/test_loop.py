@@ -61,7 +61,7 @@ def test_constrained_greedy_equals_the_reference(family, constraint):
 
 def generated(model, engine, **options):
     prompts, start = prompts_and_start(engine, TEXTS, "none")
-    vocabulary = engine._grammar.vocabulary
+    vocabulary = engine.runtime.grammar.vocabulary
     return list(
         map(tuple, generate_plainly(model, prompts, start, vocabulary, 5, LIMIT, **options))
     )

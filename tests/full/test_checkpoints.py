@@ -44,7 +44,7 @@ def test_unconstrained_greedy_equals_generate(assets, name):
     form = engine.config.template.prompt
     prompts = engine.tokenizer([form.format(text=text) for text in texts]).input_ids
     start = [0] if model.config.is_encoder_decoder else []
-    expected = generate_plainly(model, prompts, start, engine._grammar.vocabulary, 16, 256)
+    expected = generate_plainly(model, prompts, start, engine.runtime.grammar.vocabulary, 16, 256)
     found = engine.extract(texts, constraint="none", max_new_tokens=256)
     ties = 0
     for prompt, theirs, ours in zip(prompts, expected, found, strict=True):
@@ -104,7 +104,7 @@ def test_unconstrained_beam_equals_generate(assets):
     model = Checkpoint(assets / "checkpoints/t5-small-acos-mvp").load_model("cpu")
     prompts, start = prompts_and_start(engine, texts)
     expected = generate_plainly(
-        model, prompts, start, engine._grammar.vocabulary, 8, 128, num_beams=5
+        model, prompts, start, engine.runtime.grammar.vocabulary, 8, 128, num_beams=5
     )
     found = engine.extract(texts, strategy=Beam(5), constraint="none", max_new_tokens=128)
     assert [list(one.token_ids) for one in found] == expected
@@ -142,6 +142,6 @@ def test_real_bart():
     )
     prompts, start = prompts_and_start(engine, TEXTS, "none")
     assert start == [2, 0]
-    expected = generate_plainly(weights, prompts, start, engine._grammar.vocabulary, 5, 40)
+    expected = generate_plainly(weights, prompts, start, engine.runtime.grammar.vocabulary, 5, 40)
     found = engine.extract(TEXTS, constraint="none", max_new_tokens=40)
     assert [list(one.token_ids) for one in found] == expected

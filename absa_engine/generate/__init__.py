@@ -1,0 +1,1 @@
+"""The public face for tensors: `model.generate`'s conventions on our loop."""

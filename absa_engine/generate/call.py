@@ -1,0 +1,217 @@
+"""One call of `generate`: tensors to jobs, and answers to tensors."""
+
+import secrets
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import generation
+
+from absa_engine.decoding import draws
+from absa_engine.decoding.beam import Beam, BestBeams
+from absa_engine.decoding.loop import Job
+from absa_engine.decoding.multi_view import MultiView
+from absa_engine.decoding.options import BATCH_SIZE, Options
+from absa_engine.decoding.strategy import Strategy
+from absa_engine.generate import rows
+from absa_engine.generate.settings import Settings
+from absa_engine.grammar.config import checked_confidence
+from absa_engine.grammar.reader import Reader
+from absa_engine.runtime import Runtime
+from absa_engine.schema import Prediction, tuple_key
+from absa_engine.texts import checked_texts
+
+
+@dataclass(frozen=True)
+class Extras:
+    """The arguments that `model.generate` does not have."""
+
+    texts: Iterable[str] | None = None
+    strategy: Strategy[Prediction] | MultiView | None = None
+    constraint: str = "spans"
+    seed: int | None = None
+    min_confidence: float = 0.0
+    language: str | None = None
+
+
+class Call:
+    def __init__(
+        self, runtime: Runtime, settings: Settings, extras: Extras, max_cache_tokens: int | None
+    ) -> None:
+        self._runtime, self._settings, self._extras = runtime, settings, extras
+        self._max_cache_tokens = max_cache_tokens
+        self._vocabulary = runtime.grammar.vocabulary
+        self._strategy = settings.strategy(extras.strategy)
+        self._causal = runtime.conventions.start_token is None
+        checked_confidence(extras.min_confidence)
+        self._ends = self._end_tokens()
+        pads = (settings["pad_token_id"], self._vocabulary.tokenizer.pad_token_id, self._ends[0])
+        self._pad, *_ = self._pads = [token for token in pads if token is not None]
+
+    def __call__(
+        self,
+        input_ids: Any,
+        attention_mask: Tensor | None,
+        labels: Tensor | None,
+        decoder_input_ids: Tensor | None,
+    ) -> Any:
+        # An encoder's end token is part of its input.
+        padding = set(self._pads) - (set() if self._causal else self._vocabulary.end_tokens)
+        prompts = rows.unpadded(input_ids, attention_mask, padding)
+        self._check_prompts(prompts)
+        if self._causal and labels is not None:
+            prompts = self._without_answers(prompts, input_ids, attention_mask, labels)
+            heads = _padded(prompts, self._pad, left=True)
+        else:
+            heads = input_ids.tolist()
+        jobs = self._jobs(prompts)
+        if not self._causal:
+            heads = [list(job.prefix) for job in jobs]
+        self._check_start(decoder_input_ids, heads)
+        # Transformers counts the forced start tokens after the first as new ones.
+        width = len(heads[0]) if self._causal else 1
+        limit = self._settings.max_new_tokens(width)
+        answers = self._answers(jobs, max(limit - (len(heads[0]) - width), 1))
+        written = [
+            [*head, *answer][: width + limit]
+            for head, own in zip(heads, answers, strict=True)
+            for answer in own
+        ]
+        if (forced := self._settings["forced_eos_token_id"]) is not None:
+            for row in written:
+                row[width + limit - 1 :] = [_as_list(forced)[0]] * (len(row) == width + limit)
+        return self._output(torch.tensor(_padded(written, self._pad), device=input_ids.device))
+
+    def _end_tokens(self) -> list[int]:
+        known, wanted = self._vocabulary.end_tokens, self._settings["eos_token_id"]
+        ends = sorted(known) if wanted is None else _as_list(wanted)
+        if not ends or not set(ends) <= known:
+            raise ValueError(
+                f"The engine cannot honour eos_token_id={wanted}: it ends answers with "
+                f"{sorted(known)}. Set it in the model's generation config, then build the engine."
+            )
+        return ends
+
+    def _check_prompts(self, prompts: Sequence[list[int]]) -> None:
+        if not prompts:
+            raise ValueError("input_ids has no rows.")
+        for row, prompt in enumerate(prompts):
+            if not prompt or min(prompt) < 0 or max(prompt) >= self._runtime.vocabulary_size:
+                raise ValueError(f"Row {row} of input_ids is empty, or not the model's tokens.")
+
+    def _without_answers(
+        self, prompts: list[list[int]], input_ids: Tensor, mask: Tensor | None, labels: Tensor
+    ) -> list[list[int]]:
+        aligned = mask is not None and labels.shape == input_ids.shape
+        marks = rows.unpadded(labels, mask, set()) if aligned else [[]] * len(prompts)
+        frames = self._runtime.frames
+        return [rows.without_answer(*pair, frames) for pair in zip(prompts, marks, strict=True)]
+
+    def _jobs(self, prompts: Sequence[list[int]]) -> list[Job]:
+        runtime, given = self._runtime, self._extras.texts
+        texts = checked_texts(
+            rows.texts_in(prompts, runtime.frames, self._vocabulary) if given is None else given
+        )
+        if len(texts) != len(prompts):
+            raise ValueError(f"Got {len(texts)} texts for {len(prompts)} rows of input_ids.")
+        grammars = (runtime.grammar.reordered(runtime.frames.order(one)) for one in prompts)
+        return [
+            Job.of(text, grammar, prompt, self._start(prompt), b"")
+            for text, grammar, prompt in zip(texts, grammars, prompts, strict=True)
+        ]
+
+    def _start(self, prompt: Sequence[int]) -> list[int]:
+        conventions, settings = self._runtime.conventions, self._settings
+        if self._causal:
+            for name in ("decoder_start_token_id", "forced_bos_token_id"):
+                if settings.is_chosen(name):
+                    raise ValueError(f"The engine cannot honour {name} with a causal model.")
+            return []
+        start = settings["decoder_start_token_id"]
+        conventions = replace(
+            conventions,
+            start_token=conventions.start_token if start is None else start,
+            forced_token=settings["forced_bos_token_id"],
+        )
+        prompter, constrained = self._runtime.grammar.prompter, self._extras.constraint != "none"
+        return prompter.answer_start(conventions, self._language(prompt), constrained=constrained)
+
+    def _language(self, prompt: Sequence[int]) -> str | None:
+        """mBART's: the one that is given, or named as a start token, or else the prompt's own."""
+        names = {token: name for name, token in self._runtime.grammar.prompter.languages.items()}
+        starts = (
+            self._settings[name] for name in ("forced_bos_token_id", "decoder_start_token_id")
+        )
+        found = (names[token] for token in (*starts, *prompt) if token in names)
+        return self._extras.language or next(found, None)
+
+    def _check_start(self, given: Tensor | None, heads: Sequence[list[int]]) -> None:
+        if given is not None and (
+            self._causal or given.tolist() != [head[: given.shape[-1]] for head in heads]
+        ):
+            raise ValueError("The engine cannot honour decoder_input_ids beyond the start tokens.")
+
+    def _answers(self, jobs: Sequence[Job], limit: int) -> list[list[list[int]]]:
+        """For each job, its `num_return_sequences` answers."""
+        seed = secrets.randbits(128) if self._extras.seed is None else self._extras.seed
+        options = Options(self._extras.constraint, seed, BATCH_SIZE, limit, self._max_cache_tokens)
+        count, grammar = self._settings.num_return_sequences, self._runtime.grammar
+        asked = [job for job in jobs if not grammar.is_blank(job.text)]
+        found = iter(self._predictions(asked, options, count))
+        [nothing] = grammar.prompter.answers([[]])
+        return [
+            [self._ended(nothing)] * count
+            if grammar.is_blank(job.text)
+            else [self._ended(self._tokens(job, next(found))) for _ in range(count)]
+            for job in jobs
+        ]
+
+    def _predictions(self, jobs: Sequence[Job], options: Options, count: int) -> list[Prediction]:
+        strategy, runtime = self._strategy, self._runtime
+        if isinstance(strategy, Beam) and count <= strategy.width:
+            ranked = runtime.run(BestBeams(strategy, count), options, jobs)
+            return [one for best in ranked for one in best]
+        if count > 1 and (isinstance(strategy, MultiView) or not strategy.needs.sampler):
+            raise ValueError(f"num_return_sequences={count} needs sampling, or as many beams.")
+        if isinstance(strategy, MultiView):
+            language = self._language(jobs[0].source) if jobs else None
+            return runtime.predict(strategy, options, [job.text for job in jobs], language)
+        copies, keyed = Counter[str](), []
+        for job in (job for job in jobs for _ in range(count)):
+            keyed.append(job._replace(key=draws.key_for(options.seed, job.text, copies[job.text])))
+            copies[job.text] += 1
+        return runtime.run(strategy, options, keyed)
+
+    def _tokens(self, job: Job, found: Prediction) -> list[int]:
+        """The tokens as written, unless a vote, a filter or a halt gave other tuples than they."""
+        tokens, kept = list(found.token_ids), found.confident(self._extras.min_confidence).tuples
+        if not isinstance(self._strategy, MultiView):  # whose tokens may be in another order
+            written = Reader(job.grammar, job.text, self._extras.constraint).prediction(tokens, [])
+            same = list(map(tuple_key, written.tuples)) == list(map(tuple_key, kept))
+            if same and written.truncated == found.truncated:
+                return tokens
+        return job.grammar.prompter.answers([kept], found.reasoning)[0]
+
+    def _ended(self, tokens: list[int]) -> list[int]:
+        other_end = tokens[-1] in self._vocabulary.end_tokens and tokens[-1] not in self._ends
+        return [*tokens[:-1], self._ends[0]] if other_end else tokens
+
+    def _output(self, sequences: Tensor) -> Any:
+        if not self._settings["return_dict_in_generate"]:
+            return sequences
+        search = "Beam" if isinstance(self._strategy, Beam) else ""
+        kind = "DecoderOnly" if self._causal else "EncoderDecoder"
+        return getattr(generation, f"Generate{search}{kind}Output")(sequences=sequences)
+
+
+def _as_list(tokens: Any) -> list[int]:
+    return torch.as_tensor(tokens).flatten().tolist()
+
+
+def _padded(sequences: Sequence[list[int]], pad: int, *, left: bool = False) -> list[list[int]]:
+    width = max(map(len, sequences))
+    fills = ([pad] * (width - len(row)) for row in sequences)
+    return [fill + row if left else row + fill for row, fill in zip(sequences, fills, strict=True)]

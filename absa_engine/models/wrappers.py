@@ -1,0 +1,77 @@
+"""What training puts around a model: adapters, data parallelism, compilation and dropout."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch.nn.parallel import DataParallel, DistributedDataParallel
+
+
+def unwrap(model: Any) -> Any:
+    """The transformers model inside. Its layers still hold any adapters."""
+    while True:
+        check_adapters(model)
+        if isinstance(model, DataParallel | DistributedDataParallel) or _is_deepspeed(model):
+            model = model.module
+        elif hasattr(model, "_orig_mod"):  # torch.compile
+            model = model._orig_mod
+        elif hasattr(model, "get_base_model"):
+            model = model.get_base_model()
+        else:
+            break
+    if not hasattr(model, "can_generate") or not model.can_generate():
+        raise ValueError(
+            f"{type(model).__name__} cannot generate. "
+            "Load it with AutoModelForSeq2SeqLM or AutoModelForCausalLM."
+        )
+    return model
+
+
+def check_adapters(model: Any) -> None:
+    for config in getattr(model, "peft_config", {}).values():
+        if config.is_prompt_learning or config.is_adaption_prompt:
+            raise ValueError(f"{config.peft_type.value} adapters are not supported. Use LoRA.")
+        if getattr(config, "alora_invocation_tokens", None):
+            raise ValueError("Activated LoRA adapters are not supported. Use plain LoRA.")
+
+
+def check_whole(model: torch.nn.Module) -> None:
+    """Gathering shards needs every process in step, and each decodes for its own time."""
+    devices, sharded = set(), False
+    for module in model.modules():
+        sharded |= vars(module).get("_is_fsdp_managed_module", False)
+        for weight in filter(torch.is_tensor, module._parameters.values()):
+            sharded |= hasattr(weight, "ds_id") or type(weight).__name__ == "DTensor"
+            devices.add(weight.device)
+    if sharded:
+        raise ValueError(
+            "The model's weights are sharded (FSDP, ZeRO-3 or tensor parallelism), and the engine "
+            "needs them whole. Use DDP, or save the model and load it with Engine.from_pretrained."
+        )
+    if len(devices) > 1:
+        raise ValueError(
+            f"The model is spread over {sorted(map(str, devices))}. Put it on one device."
+        )
+
+
+@contextmanager
+def without_dropout(model: torch.nn.Module) -> Iterator[None]:
+    """For the modules that run their own forward. Their modes are put back afterwards."""
+    training = [
+        module
+        for module in model.modules()
+        # In evaluation mode, bitsandbytes repacks a CPU layer's weights for good.
+        if module.training and not type(module).__module__.startswith("bitsandbytes")
+    ]
+    for module in training:
+        module.training = False
+    try:
+        yield
+    finally:
+        for module in training:
+            module.training = True
+
+
+def _is_deepspeed(model: Any) -> bool:
+    return type(model).__name__ == "DeepSpeedEngine"

@@ -1,0 +1,85 @@
+"""Labelled examples as a training run needs them: split, and with the settings that they imply."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import permutations
+from typing import Any
+
+from absa_engine.grammar.config import Config
+from absa_engine.grammar.templates import Order, Template
+from absa_engine.schema import TASKS, Example, category_key, term_key, tuple_key
+
+_DEV_SHARE = 0.1
+
+
+def split_off_dev(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
+    """9:1, the same for every seed. Copies of a sentence stay on one side."""
+    texts = list(dict.fromkeys(term_key(example.text) for example in examples))
+    if len(texts) < 2:
+        raise ValueError("Training needs at least two different sentences, or dev data.")
+    held_out = set(random.Random(0).sample(texts, max(round(_DEV_SHARE * len(texts)), 1)))
+    return (
+        [example for example in examples if term_key(example.text) not in held_out],
+        [example for example in examples if term_key(example.text) in held_out],
+    )
+
+
+def config_for(
+    training: Sequence[Example],
+    dev: Sequence[Example],
+    template: Any,
+    task: str | None,
+    categories: Sequence[str] | None,
+    normalisation: Sequence[str],
+    views: int | Sequence[Order],
+) -> Config:
+    """The task and the categories default to those of the labels."""
+    examples = [*training, *dev]
+    labelled = set.intersection(*(set(example.elements) for example in examples))
+    if task is None and isinstance(template, str):
+        task = next((name for name in TASKS if set(TASKS[name]) == labelled), None)
+        if task is None:
+            raise ValueError(f"No task has just {sorted(labelled)}, which the labels give.")
+    names = (one.category for example in examples for one in example.tuples if one.category)
+    found = {category_key(name): name for name in sorted(set(names), reverse=True)}
+    config = Config.resolve(
+        template,
+        task,
+        sorted(found.values()) if categories is None else categories,
+        normalisation,
+        allow_empty=any(not example.tuples for example in training),
+    )
+    if missing := set(config.template.elements) - labelled:
+        raise ValueError(f"The task needs {min(missing)} labels, which the data does not have.")
+    if config.categories and (extra := found.keys() - set(map(category_key, config.categories))):
+        raise ValueError(f"The data has the category {found[min(extra)]!r}. Add it to the list.")
+    orders = _orders(config.template, views)
+    return replace(config, template=config.template.reordered(orders[0]), views=orders)
+
+
+def teachable(examples: Sequence[Example], template: Template) -> list[Example]:
+    """With the distinct tuples that the template can write.
+
+    A sentence that loses all its tuples is left out: it must not teach the empty answer.
+    """
+    kept = []
+    for example in examples:
+        writable = filter(template.can_write, example.tuples)
+        distinct = {tuple_key(one, template.elements): one for one in writable}
+        if example.text.strip() and (distinct or not example.tuples):
+            kept.append(replace(example, tuples=list(distinct.values())))
+    return kept
+
+
+def _orders(template: Template, views: int | Sequence[Order]) -> tuple[tuple[str, ...], ...]:
+    if isinstance(views, int):
+        most = len(list(permutations(template.order)))
+        if not 1 <= views <= most:
+            raise ValueError(f"This task has from 1 to {most} views, not {views}.")
+        orders = template.usual_orders()[:views]
+    else:
+        orders = list(dict.fromkeys(template.reordered(view).order for view in views))
+    if len({template.reordered(order).prompt for order in orders}) < len(orders):
+        raise ValueError("Several views need a prompt that shows the order, as mvp and markers do.")
+    return tuple(orders or [template.order])

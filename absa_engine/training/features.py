@@ -1,0 +1,55 @@
+"""Examples as the tensors that a model learns from. The loss falls on the answer only."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from absa_engine.generate.rows import IGNORED
+from absa_engine.grammar.grammar import Grammar
+from absa_engine.grammar.prompts import Conventions
+from absa_engine.schema import Example
+from absa_engine.texts import check_prompt
+
+Features = dict[str, list[int]]
+
+
+def features(
+    examples: Sequence[Example],
+    grammar: Grammar,
+    conventions: Conventions,
+    language: str | None,
+    max_positions: int | None,
+) -> list[Features]:
+    """The tokens are those that the engine will show the model, and will allow it."""
+    prompter = grammar.prompter
+    prompts = prompter.prompts([example.text for example in examples], conventions, language)
+    start = prompter.answer_start(conventions, language, constrained=True)
+    answers = prompter.answers([example.tuples for example in examples])
+    rows = []
+    for example, prompt, answer in zip(examples, prompts, answers, strict=True):
+        if start:
+            written = start + answer
+            row = {"input_ids": prompt, "decoder_input_ids": written[:-1], "labels": written[1:]}
+        else:
+            row = {"input_ids": prompt + answer, "labels": [IGNORED] * len(prompt) + answer}
+        check_prompt(example.text, max(row.values(), key=len), max_positions)
+        rows.append(row | {"attention_mask": [1] * len(row["input_ids"])})
+    return rows
+
+
+def length(row: Features) -> int:
+    return len(row["input_ids"]) + len(row.get("decoder_input_ids", ()))
+
+
+def collate(rows: Sequence[Features]) -> dict[str, Tensor]:
+    """Padding is masked or comes last, so token 0 serves, and the tokenizer needs no pad token."""
+    return {
+        name: pad_sequence(
+            [torch.tensor(row[name]) for row in rows],
+            batch_first=True,
+            padding_value=IGNORED if name == "labels" else 0,
+        )
+        for name in rows[0]
+    }

@@ -1,0 +1,210 @@
+"""Trains a model with transformers' Trainer, and saves it with its settings."""
+
+import hashlib
+import statistics
+import time
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from transformers import Trainer, TrainerCallback, TrainingArguments, set_seed
+from transformers.trainer_callback import PrinterCallback
+from transformers.trainer_pt_utils import LengthGroupedSampler
+
+from absa_engine import calibration
+from absa_engine.engine import Engine
+from absa_engine.generate.rows import IGNORED
+from absa_engine.grammar.config import Config
+from absa_engine.grammar.templates import Order
+from absa_engine.models.checkpoint import resolve_device
+from absa_engine.schema import Example
+from absa_engine.texts import checked_texts
+from absa_engine.training import corpus
+from absa_engine.training.callback import ScoreCallback
+from absa_engine.training.features import Features, collate, features, length
+from absa_engine.training.recipes import OPTIMIZERS, Recipe, get_recipe
+from absa_engine.training.run_folder import RunFolder
+from absa_engine.training.trainable import load_trainable
+
+
+@dataclass(frozen=True)
+class Epoch:
+    number: int
+    loss: float
+    dev_loss: float
+    dev_f1: float
+    seconds: float  # of training alone
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a finished run did."""
+
+    folder: Path
+    config: Config
+    epochs: list[Epoch]
+    best: Epoch
+
+    @property
+    def seconds_per_epoch(self) -> float:
+        return statistics.fmean(epoch.seconds for epoch in self.epochs)
+
+
+def train(
+    examples: Iterable[Example],
+    output: str | Path,
+    *,
+    dev: Iterable[Example] | None = None,
+    recipe: str | Recipe = "default",
+    task: str | None = None,
+    categories: Sequence[str] | None = None,
+    normalisation: Sequence[str] = (),
+    views: int | Sequence[Order] = 1,
+    language: str | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    calibrate: bool = True,
+    progress: bool = False,
+    **changes: Any,
+) -> Training:
+    """Train, keep the best epoch, and save it in `output`. The same call resumes a killed run.
+
+    `changes` replace the recipe's settings, as in `model="google/flan-t5-base", method="lora"`.
+    """
+    recipe, folder = get_recipe(recipe, **changes), RunFolder(output)
+    given, dev = (
+        corpus.split_off_dev(list(examples)) if dev is None else (list(examples), list(dev))
+    )
+    if not given or not dev:
+        raise ValueError("The training data and the dev data must each hold a sentence.")
+    checked_texts(example.text for example in (*given, *dev))
+    config = corpus.config_for(given, dev, recipe.template, task, categories, normalisation, views)
+    _report_unwritable(given, config)
+    data = hashlib.sha256(repr((given, dev)).encode()).hexdigest()
+    settings = asdict(recipe) | asdict(config) | {"data": data, "seed": seed, "language": language}
+    folder.check(settings)
+
+    arguments = _arguments(recipe, folder, seed, device, progress)
+    set_seed(seed)  # before the adapters draw their first weights
+    model, tokenizer = load_trainable(recipe, arguments.device)
+    engine = Engine(model, tokenizer, **vars(config))
+    rows = _features(engine, given, config.views, language)
+    # An untrained model may never stop, so its answers get twice the room of the longest label.
+    longest = max(sum(token != IGNORED for token in row["labels"]) for row in rows)
+    decoding: dict[str, Any] = {"language": language, "max_new_tokens": 2 * longest}
+    trainer = _LengthGroupedTrainer(
+        model,
+        arguments,
+        data_collator=collate,
+        train_dataset=rows,
+        eval_dataset=sorted(_features(engine, dev, config.views[:1], language), key=length),
+        processing_class=tokenizer,
+        callbacks=[_EpochClock(), ScoreCallback(engine, dev, **decoding)],
+    )
+    trainer.remove_callback(PrinterCallback)
+    with arguments.main_process_first():
+        if trainer.is_world_process_zero():
+            folder.begin(settings)
+    last = folder.last_checkpoint()
+    trainer.train(resume_from_checkpoint=last and str(last))
+
+    if calibrate:
+        found = calibration.calibrate(engine, dev, progress=progress, **decoding)
+        config = found.applied_to(config)
+    epochs = _epochs(trainer.state.log_history)
+    best = epochs[trainer.state.best_global_step or trainer.state.global_step]
+    trainer.accelerator.wait_for_everyone()
+    if trainer.is_world_process_zero():
+        model.save_pretrained(folder.path)
+        tokenizer.save_pretrained(folder.path)
+        report = {"recipe": asdict(recipe), "seed": seed, **decoding, "kept_epoch": best.number}
+        folder.finish(config, report | {"epochs": list(map(asdict, epochs.values()))})
+    return Training(folder.path, config, list(epochs.values()), best)
+
+
+class _LengthGroupedTrainer(Trainer):
+    def _get_train_sampler(self, *_: Any) -> LengthGroupedSampler:
+        """Trainer's own grouping leaves out an encoder-decoder's answer, the costlier half."""
+        lengths = list(map(length, self.train_dataset))
+        return LengthGroupedSampler(self.args.train_batch_size, lengths=lengths)
+
+
+class _EpochClock(TrainerCallback):
+    """Writes to the log history, which a checkpoint carries over a resume."""
+
+    def on_epoch_begin(self, *_: Any, **__: Any) -> None:
+        self._start = time.perf_counter()
+
+    def on_epoch_end(self, args: Any, state: Any, *_: Any, **__: Any) -> None:
+        seconds = time.perf_counter() - self._start
+        state.log_history.append({"step": state.global_step, "seconds": seconds})
+
+
+def _arguments(
+    recipe: Recipe, folder: RunFolder, seed: int, device: str | None, progress: bool
+) -> TrainingArguments:
+    if device not in (None, "cpu", "cuda"):
+        raise ValueError("Train on cpu or cuda. Choose among GPUs with CUDA_VISIBLE_DEVICES.")
+    on_cpu, selects = resolve_device(device).type == "cpu", recipe.select_by != "last"
+    constant_with_warmup = recipe.schedule == "constant" and recipe.warmup
+    return TrainingArguments(
+        output_dir=str(folder.checkpoints),
+        num_train_epochs=recipe.epochs,
+        per_device_train_batch_size=recipe.batch_size,
+        per_device_eval_batch_size=recipe.batch_size,
+        gradient_accumulation_steps=recipe.accumulation,
+        optim=OPTIMIZERS[recipe.optimizer],
+        learning_rate=recipe.learning_rate,
+        lr_scheduler_type="constant_with_warmup" if constant_with_warmup else recipe.schedule,
+        warmup_steps=recipe.warmup,
+        bf16=recipe.precision == "bfloat16",
+        eval_strategy="epoch",
+        logging_strategy="epoch",
+        logging_nan_inf_filter=False,
+        save_strategy="epoch",
+        save_total_limit=1,  # and the best
+        load_best_model_at_end=selects,
+        metric_for_best_model=recipe.select_by if selects else None,
+        label_names=["labels"],
+        remove_unused_columns=False,
+        seed=seed,
+        use_cpu=on_cpu,
+        dataloader_pin_memory=not on_cpu,
+        disable_tqdm=not progress,
+        report_to="none",
+    )
+
+
+def _features(
+    engine: Engine, examples: Sequence[Example], orders: Sequence[Order], language: str | None
+) -> list[Features]:
+    if not (kept := corpus.teachable(examples, engine.config.template)):
+        raise ValueError("The template can write none of the labels. Check the task.")
+    runtime = engine.runtime
+    shared = runtime.conventions, language, runtime.max_positions
+    grammars = map(runtime.grammar.reordered, orders)
+    return [row for grammar in grammars for row in features(kept, grammar, *shared)]
+
+
+def _report_unwritable(examples: Sequence[Example], config: Config) -> None:
+    lost = [one for e in examples for one in e.tuples if not config.template.can_write(one)]
+    if lost:
+        one = lost[0]
+        warnings.warn(
+            f"The template cannot write {len(lost)} of the training tuples, which are left out. "
+            f"The first is {(one.aspect, one.category, one.opinion, one.polarity)}.",
+            stacklevel=3,
+        )
+
+
+def _epochs(history: Sequence[dict[str, Any]]) -> dict[int, Epoch]:
+    """By the step at which each ended."""
+    steps: dict[int, dict[str, Any]] = {}
+    for entry in history:
+        steps[entry["step"]] = entry | steps.get(entry["step"], {})
+    return {
+        step: Epoch(number, *(log[name] for name in ("loss", "eval_loss", "eval_f1", "seconds")))
+        for number, (step, log) in enumerate(steps.items(), start=1)
+    }
