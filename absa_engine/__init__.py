@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from absa_engine.data import read_dataset
+from absa_engine.data import read_dataset, read_predictions, read_texts
 from absa_engine.grammar.built_in import get_template
 from absa_engine.grammar.templates import Template
 from absa_engine.metrics import Score, score
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from absa_engine.decoding.sampling import Sample, SelfConsistency
     from absa_engine.engine import Engine
     from absa_engine.hosted import HostedBatch
+    from absa_engine.profiling.rollback_profiler import profile
     from absa_engine.training.attachment import attach
     from absa_engine.training.callback import ScoreCallback
     from absa_engine.training.fine_tuning import train
@@ -44,7 +45,10 @@ __all__ = [
     "attach",
     "compute_metrics",
     "get_template",
+    "profile",
     "read_dataset",
+    "read_predictions",
+    "read_texts",
     "score",
     "train",
 ]
@@ -63,6 +67,7 @@ _IMPORTED_ON_USE = {
     "ScoreCallback": "training.callback",
     "attach": "training.attachment",
     "compute_metrics": "training.generated_scores",
+    "profile": "profiling.rollback_profiler",
     "train": "training.fine_tuning",
 }
 

@@ -1,7 +1,6 @@
 """The public face: texts in, tuples out."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 from statistics import fmean
@@ -11,19 +10,20 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from absa_engine import reviews
 from absa_engine.decoding.gold_entropy import GoldEntropy
 from absa_engine.decoding.greedy import Greedy
 from absa_engine.decoding.multi_view import MultiView
 from absa_engine.decoding.options import BATCH_SIZE, MAX_NEW_TOKENS, Options
 from absa_engine.decoding.strategy import Strategy
+from absa_engine.decoding.trace import NO_TRACE, Trace
 from absa_engine.generate import custom
 from absa_engine.generate.call import Call, Extras
 from absa_engine.generate.settings import Settings
 from absa_engine.grammar.config import CONFIG_NAME, Config, checked_confidence
 from absa_engine.grammar.templates import Order, Template
-from absa_engine.models import linear
-from absa_engine.models.checkpoint import Checkpoint
-from absa_engine.models.families import build_backbone
+from absa_engine.models import int8, linear
+from absa_engine.models.checkpoint import Checkpoint, resolve_device
 from absa_engine.runtime import Runtime, checked_strategy
 from absa_engine.schema import Example, Prediction
 from absa_engine.texts import checked_texts
@@ -75,6 +75,7 @@ class Engine:
         device: str | torch.device | None = None,
         dtype: str | torch.dtype = "float32",
         quantize: str | None = None,
+        graphs: bool = False,
         max_cache_tokens: int | None = None,
         **settings: Any,
     ) -> "Engine":
@@ -84,10 +85,13 @@ class Engine:
         """
         checkpoint = Checkpoint(model)
         config = Config.load(checkpoint.file(CONFIG_NAME), **settings)
-        weights = checkpoint.load_model(device, dtype, quantize)
+        own_int8 = quantize == "int8" and int8.runs_on(resolve_device(device))
+        if graphs and quantize and not own_int8:
+            raise ValueError("graphs=True does not work with bitsandbytes. Leave out quantize.")
+        weights = checkpoint.load_model(device, dtype, None if own_int8 else quantize)
         tokenizer = checkpoint.load_tokenizer()
         engine = cls(weights, tokenizer, max_cache_tokens=max_cache_tokens, **vars(config))
-        engine.runtime.weights = build_backbone(weights, linear.frozen)
+        engine.runtime.freeze(int8.bind if own_int8 else linear.frozen, graphs=graphs)
         return engine
 
     def extract(
@@ -98,25 +102,34 @@ class Engine:
         constraint: str = "spans",
         seed: int = 0,
         min_confidence: float | None = None,
+        split: bool = False,
         language: str | None = None,
         max_new_tokens: int = MAX_NEW_TOKENS,
         batch_size: int = BATCH_SIZE,
         progress: bool = False,
+        trace: Trace = NO_TRACE,
     ) -> list[Prediction]:
         """One prediction for each text, in order.
 
         The default strategy is `Greedy()`, and the default `min_confidence` is the checkpoint's.
+        With `split`, each text is decoded sentence by sentence, and offsets refer to the whole.
         """
-        texts = checked_texts(texts)
+        texts = checked_texts(texts, split=split)
         strategy = Greedy() if strategy is None else checked_strategy(strategy)
-        options = Options(constraint, seed, batch_size, max_new_tokens, self.max_cache_tokens)
+        limits = batch_size, max_new_tokens, self.max_cache_tokens
+        options = Options(constraint, seed, *limits, trace)
         least = self.config.min_confidence if min_confidence is None else min_confidence
         checked_confidence(least)
-        distinct = [t for t in dict.fromkeys(texts) if not self.runtime.grammar.is_blank(t)]
-        answers = self.runtime.predict(strategy, options, distinct, language, progress)
-        found = dict(zip(distinct, answers, strict=True))
+        parts = [reviews.sentences(text, language) if split else {0: text} for text in texts]
+        distinct = dict.fromkeys(part for own in parts for part in own.values())
+        asked = [part for part in distinct if not self.runtime.grammar.is_blank(part)]
+        answers = self.runtime.predict(strategy, options, asked, language, progress)
+        found = {part: one.confident(least) for part, one in zip(asked, answers, strict=True)}
         blank = Prediction("", [], self.config.template.elements)
-        return [replace(found.get(text, blank), text=text).confident(least) for text in texts]
+        return [
+            reviews.joined(text, {start: found.get(part, blank) for start, part in own.items()})
+            for text, own in zip(texts, parts, strict=True)
+        ]
 
     def generate(
         self,

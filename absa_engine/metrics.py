@@ -1,14 +1,27 @@
 """Exact-match micro precision, recall and F1."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-from absa_engine.schema import ELEMENTS, Example, category_key, term_key, tuple_key
+from absa_engine.schema import (
+    ELEMENTS,
+    TERMS,
+    Example,
+    SentimentTuple,
+    category_key,
+    task_elements,
+    term_key,
+    tuple_key,
+)
+
+CONVENTIONS = ("default", "smid", "mvp")
+Key = tuple[str | None, ...]
 
 
 @dataclass(frozen=True)
 class Score:
-    """Counts of distinct tuples, and the scores that follow from them, in percent."""
+    """Counts of tuples, and the scores that follow from them, in percent."""
 
     correct: int
     predicted: int
@@ -32,30 +45,119 @@ class Score:
         return {"precision": self.precision, "recall": self.recall, "f1": self.f1}
 
 
-def score(
-    predictions: Iterable[Example], examples: Iterable[Example], *, check_categories: bool = True
-) -> Score:
-    """Compare each text's set of tuples with its gold set, on the elements that both have."""
+class Pair(NamedTuple):
+    """One text's tuples, in the form in which they are compared."""
+
+    text: str
+    predicted: list[Key]
+    gold: list[Key]
+
+    @property
+    def counts(self) -> tuple[int, int, int]:
+        right = set(self.gold)
+        return sum(key in right for key in self.predicted), len(self.predicted), len(self.gold)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    pairs: list[Pair]
+    elements: tuple[str, ...]
+
+    @property
+    def score(self) -> Score:
+        counts = [pair.counts for pair in self.pairs]
+        correct, predicted, gold = (sum(one[column] for one in counts) for column in range(3))
+        return Score(correct, predicted, gold, self.elements)
+
+
+def score(predictions: Iterable[Example], examples: Iterable[Example], **options: Any) -> Score:
+    """Compare each text's set of tuples with its gold set. `options` are those of `compare`."""
+    return compare(predictions, examples, **options).score
+
+
+def compare(
+    predictions: Iterable[Example],
+    examples: Iterable[Example],
+    *,
+    task: str | None = None,
+    convention: str = "default",
+    tokenizer: Any = None,
+    check_categories: bool = True,
+) -> Comparison:
+    """On the elements of `task`, or else on those that both sides have."""
     predictions, examples = list(predictions), list(examples)
     _check_aligned(predictions, examples)
-    both = predictions + examples
-    elements = tuple(name for name in ELEMENTS if all(name in one.elements for one in both))
+    shapes = {one.elements for one in predictions + examples}
+    elements = tuple(name for name in ELEMENTS if all(name in shape for shape in shapes))
+    if task is not None:
+        if missing := set(task_elements(task)) - set(elements):
+            raise ValueError(f"{task} needs {min(missing)} in both the gold and the predictions.")
+        elements = task_elements(task)
     if check_categories and "category" in elements:
         check_category_sets((t.category for one in predictions for t in one.tuples), examples)
-    predicted, gold = _distinct(predictions, elements), _distinct(examples, elements)
-    return Score(len(predicted & gold), len(predicted), len(gold), elements)
+    keys = _keys_under(convention, tokenizer, elements)
+    both = list(zip(predictions, examples, strict=True))
+    if convention == "smid":
+        both = [(one, kept) for one, gold in both for kept in as_smid_keeps([gold])]
+    return Comparison([Pair(gold.text, keys(one), keys(gold)) for one, gold in both], elements)
+
+
+def as_smid_keeps(examples: Iterable[Example]) -> list[Example]:
+    """Without conflict labels, and without the sentences that then have no opinion."""
+    kept = (
+        replace(example, tuples=[one for one in example.tuples if one.polarity != "conflict"])
+        for example in examples
+    )
+    return [example for example in kept if example.tuples]
+
+
+def check_category_sets(categories: Iterable[str | None], examples: Sequence[Example]) -> None:
+    """Refuse a model's categories if the examples have none of them."""
+    predicted, gold = (
+        {category_key(name) for name in names if name}
+        for names in (categories, (one.category for example in examples for one in example.tuples))
+    )
+    if predicted and gold and predicted.isdisjoint(gold):
+        raise ValueError(
+            f"The predicted categories (such as {min(predicted)!r}) and the gold ones (such as "
+            f"{min(gold)!r}) have nothing in common. Use the data set's own categories."
+        )
+
+
+def _keys_under(
+    convention: str, tokenizer: Any, elements: Sequence[str]
+) -> Callable[[Example], list[Key]]:
+    if convention not in CONVENTIONS:
+        raise ValueError(f"Unknown convention {convention!r}. Choose {', '.join(CONVENTIONS)}.")
+    if convention == "mvp" and tokenizer is None:
+        raise ValueError("The mvp convention passes terms through the model's tokenizer. Give it.")
+
+    def spelling(term: str) -> str:
+        if convention == "smid":
+            return term
+        tokens = tokenizer.encode(term.lower(), add_special_tokens=False)
+        return tokenizer.decode(tokens, skip_special_tokens=True).strip()
+
+    def key(one: SentimentTuple) -> Key:
+        usual = tuple_key(one, elements)
+        if convention == "default":
+            return usual
+        return tuple(
+            spelling(getattr(one, name)) if value and name in TERMS else value
+            for name, value in zip(elements, usual, strict=True)
+        )
+
+    def keys(example: Example) -> list[Key]:
+        # The papers compare with each term as the file spells it.
+        spellings = {} if convention == "default" else dict(example.spellings)
+        found = [key(spellings.get(one, one)) for one in example.tuples]
+        return found if convention == "mvp" else list(dict.fromkeys(found))
+
+    return keys
 
 
 def _percent(part: int, whole: int) -> float:
     return 100 * part / whole if whole else 0.0
-
-
-def _distinct(examples: Sequence[Example], elements: Sequence[str]) -> set[tuple[object, ...]]:
-    return {
-        (row, tuple_key(found, elements))
-        for row, example in enumerate(examples)
-        for found in example.tuples
-    }
 
 
 def _check_aligned(predictions: Sequence[Example], examples: Sequence[Example]) -> None:
@@ -70,16 +172,3 @@ def _check_aligned(predictions: Sequence[Example], examples: Sequence[Example]) 
                 f"Prediction {row} is for {prediction.text!r}, but example {row} is "
                 f"{example.text!r}. Give both in the same order."
             )
-
-
-def check_category_sets(categories: Iterable[str | None], examples: Sequence[Example]) -> None:
-    """Refuse a model's categories if the examples have none of them."""
-    predicted, gold = (
-        {category_key(name) for name in names if name}
-        for names in (categories, (one.category for example in examples for one in example.tuples))
-    )
-    if predicted and gold and predicted.isdisjoint(gold):
-        raise ValueError(
-            f"The predicted categories (such as {min(predicted)!r}) and the gold ones (such as "
-            f"{min(gold)!r}) have nothing in common. Use the data set's own categories."
-        )

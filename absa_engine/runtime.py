@@ -10,18 +10,20 @@ import torch
 from tqdm.auto import tqdm
 
 from absa_engine.decoding import draws
+from absa_engine.decoding.graph_runner import GraphRunner
 from absa_engine.decoding.greedy import Greedy
-from absa_engine.decoding.loop import Job, Loop
+from absa_engine.decoding.loop import Job, decode
 from absa_engine.decoding.multi_view import MultiView
 from absa_engine.decoding.options import Options
+from absa_engine.decoding.runner import Runner
 from absa_engine.decoding.strategy import Result, Strategy
 from absa_engine.grammar.config import Config
 from absa_engine.grammar.frames import Frames
 from absa_engine.grammar.grammar import Grammar
 from absa_engine.grammar.vocabulary import Vocabulary
 from absa_engine.models import linear
-from absa_engine.models.backbone import Backbone
 from absa_engine.models.families import build_backbone, conventions_of
+from absa_engine.models.generic import GenericModel
 from absa_engine.models.wrappers import unwrap, without_dropout
 from absa_engine.schema import Prediction
 from absa_engine.texts import check_prompt
@@ -47,7 +49,7 @@ class Runtime:
         self.grammar = Grammar(config, vocabulary)
         self.vocabulary_size: int = shape.vocab_size
         self.max_positions: int | None = getattr(shape, "max_position_embeddings", None)
-        self.weights: torch.nn.Module | Backbone = model
+        self.weights: torch.nn.Module | Runner = model
         self._generation_config = inner.generation_config
         self._turn = threading.Lock()
 
@@ -61,6 +63,13 @@ class Runtime:
         live = isinstance(self.weights, torch.nn.Module)
         return unwrap(self.weights).generation_config if live else self._generation_config
 
+    def freeze(self, bind: linear.Binder, *, graphs: bool = False) -> None:
+        """Decode with copies of the weights from now on, and keep the cache between calls."""
+        backbone = build_backbone(self.weights, bind)
+        if graphs and isinstance(backbone, GenericModel):
+            raise ValueError("graphs=True needs a model of the T5, BART or LLaMA family.")
+        self.weights = GraphRunner(backbone) if graphs else Runner(backbone)
+
     def check_follows(self, model: Any) -> None:
         weights = self.weights
         if not isinstance(weights, torch.nn.Module) or unwrap(weights) is not unwrap(model):
@@ -72,7 +81,8 @@ class Runtime:
     def jobs(
         self, texts: Sequence[str], grammar: Grammar, options: Options, language: str | None
     ) -> list[Job]:
-        prompts = grammar.prompter.prompts(texts, self.conventions, language)
+        with options.trace.phase("tokenise"):
+            prompts = grammar.prompter.prompts(texts, self.conventions, language)
         constrained = options.constraint != "none"
         start = grammar.prompter.answer_start(self.conventions, language, constrained=constrained)
         return [
@@ -107,22 +117,24 @@ class Runtime:
         if not strategy.needs.sampler:
             jobs = [job._replace(key=b"") for job in jobs]
         distinct = list(dict.fromkeys(jobs))
-        with self._backbone() as model:
+        with self._runner() as runner:
             for job in distinct:
-                check_prompt(job.text, job.source or job.prefix, model.max_positions)
-            finished = Loop(model, strategy, options, distinct).run()
-            if progress:
-                finished = iter(tqdm(finished, total=len(distinct), unit="text"))
-            results = {distinct[index]: result for index, result in finished}
+                check_prompt(job.text, job.source or job.prefix, runner.model.max_positions)
+            finished = decode(runner, strategy, options, distinct)
+            results = dict(
+                iter(tqdm(finished, total=len(distinct), unit="text")) if progress else finished
+            )
         return [results[job] for job in jobs]
 
     @contextmanager
-    def _backbone(self) -> Iterator[Backbone]:
-        """Calls take turns. Each has its own cache, so one that fails leaves nothing behind."""
+    def _runner(self) -> Iterator[Runner]:
+        """Calls take turns. On live weights each has its own runner, and so frees its memory."""
         weights = self.weights
         with self._turn, torch.no_grad(), ExitStack() as stack:
             if isinstance(weights, torch.nn.Module):
                 stack.enter_context(without_dropout(weights))
-                weights = build_backbone(weights, linear.live)
-            with torch.autocast(weights.device.type, enabled=False):
+                weights = Runner(build_backbone(weights, linear.live))
+            else:
+                stack.enter_context(torch.inference_mode())
+            with torch.autocast(weights.model.device.type, enabled=False):
                 yield weights

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 ELEMENTS = ("aspect", "category", "opinion", "polarity")
 TERMS = ("aspect", "opinion")
 POLARITIES = ("positive", "negative", "neutral")
+CONSTRAINTS = ("spans", "tokens", "none")
 TASKS: dict[str, tuple[str, ...]] = {
     "e2e": ("aspect", "polarity"),
     "acte": ("aspect", "category"),
@@ -38,6 +39,10 @@ class Example:
     text: str
     tuples: list[SentimentTuple] = field(default_factory=list)
     elements: tuple[str, ...] = ELEMENTS
+    # Each tuple whose terms the file spelt otherwise than the text does, with the file's version.
+    spellings: tuple[tuple[SentimentTuple, SentimentTuple], ...] = field(
+        default=(), kw_only=True, compare=False, repr=False
+    )
 
 
 @dataclass(frozen=True)

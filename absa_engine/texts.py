@@ -1,26 +1,51 @@
-"""The limits on what may be decoded. Input past them is refused before any work is done."""
+"""What may be decoded. Input past the limits is refused before any work is done."""
 
+import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 MAX_TEXT_CHARACTERS = 20_000
+MAX_REVIEW_CHARACTERS = 100_000  # for a text that is split into sentences
 MAX_PROMPT_TOKENS = 4096
 
 
-def checked_texts(texts: str | Iterable[str]) -> list[str]:
-    texts = [texts] if isinstance(texts, str) else list(texts)
-    for row, text in enumerate(texts):
-        if not isinstance(text, str):
-            raise ValueError(f"Text {row} is a {type(text).__name__}. Give strings only.")
-        if len(text) > MAX_TEXT_CHARACTERS:
-            raise ValueError(
-                f"Text {row} has {len(text)} characters. "
-                f"The limit is {MAX_TEXT_CHARACTERS}. Split it into sentences."
-            )
+class BadTextError(ValueError):
+    """One text is at fault, and not the call's settings."""
+
+
+def as_text(value: Any) -> str:
+    """A missing value, as Python, pandas or Arrow has it, is the empty text."""
+    if hasattr(value, "as_py"):
+        value = value.as_py()
+    is_nan = isinstance(value, float) and math.isnan(value)
+    if value is None or is_nan or type(value).__name__ == "NAType":
+        return ""
+    if not isinstance(value, str):
+        raise BadTextError(f"it is a {type(value).__name__}. Give strings only.")
+    return str(value)
+
+
+def check_text(text: str, *, split: bool = False) -> None:
+    if len(text) > (limit := MAX_REVIEW_CHARACTERS if split else MAX_TEXT_CHARACTERS):
+        cure = "Cut it into parts" if split else "Split it into sentences, as split=True does"
+        raise BadTextError(f"it has {len(text)} characters. The limit is {limit}. {cure}.")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise BadTextError("it is not valid Unicode. Check how it was read.") from None
+
+
+def checked_texts(texts: str | Iterable[str], *, split: bool = False) -> list[str]:
+    if hasattr(texts, "column_names") or hasattr(texts, "iterrows"):
+        raise ValueError('Give one column of the table, as in table["text"].')
+    checked = []
+    for row, value in enumerate([texts] if isinstance(texts, str) else texts):
         try:
-            text.encode()
-        except UnicodeEncodeError:
-            raise ValueError(f"Text {row} is not valid Unicode. Check how it was read.") from None
-    return texts
+            checked.append(as_text(value))
+            check_text(checked[-1], split=split)
+        except BadTextError as error:
+            raise BadTextError(f"Text {row}{str(error).removeprefix('it')}") from None
+    return checked
 
 
 def check_prompt(text: str, prompt: Sequence[int], max_positions: int | None) -> None:
@@ -28,7 +53,7 @@ def check_prompt(text: str, prompt: Sequence[int], max_positions: int | None) ->
         MAX_PROMPT_TOKENS if max_positions is None else min(MAX_PROMPT_TOKENS, max_positions - 1)
     )
     if len(prompt) > limit:
-        raise ValueError(
+        raise BadTextError(
             f"The text that begins {text[:40]!r} makes a prompt of {len(prompt)} tokens. "
             f"The limit is {limit}. Split it into sentences."
         )

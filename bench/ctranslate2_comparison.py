@@ -1,12 +1,18 @@
-"""`absa-engine bench` with CTranslate2 beside it: the same merged model, greedy, unconstrained."""
+"""`absa-engine bench` with CTranslate2 beside it, and llama.cpp: the same merged model.
+
+Peers are unconstrained. CTranslate2 follows `--quantize int8` and `--strategy beam`.
+"""
 
 import os
 from argparse import ArgumentParser
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import llama_cpp_peer
 
 from absa_engine.cli import bench
 from absa_engine.grammar.prompts import Conventions
@@ -17,14 +23,16 @@ from absa_engine.profiling.contenders import Setup, peer
 BATCH_SIZES = (4, 8, 16, 32, 50, 100)
 
 
-def convert(setup: Setup, folder: Path) -> Conventions:
-    """Write the model in CTranslate2's format."""
+def convert(setup: Setup, folder: Path, with_gguf: bool) -> Conventions:
+    """Write the model in the peers' formats."""
     from ctranslate2.converters import TransformersConverter
 
-    model = setup.load_model()
+    model = setup.checkpoint().load_model("cpu")
     model.save_pretrained(folder / "merged")
     setup.checkpoint().load_tokenizer().save_pretrained(folder / "merged")
     TransformersConverter(str(folder / "merged")).convert(str(folder / "converted"))
+    if with_gguf:
+        llama_cpp_peer.write_gguf(model, setup.checkpoint().load_tokenizer(), folder)
     return conventions_of(model)
 
 
@@ -37,14 +45,14 @@ def load(
     tokenizer, limit = grammar.vocabulary.tokenizer, setup.max_new_tokens
     model = (ctranslate2.Generator if causal else ctranslate2.Translator)(
         str(folder / "converted"),
-        compute_type="float32",
+        compute_type="int8" if setup.loading.get("quantize") == "int8" else "float32",
         inter_threads=replicas,
         intra_threads=threads,
     )
 
     def generate(prompts: list[list[int]], batch_size: int) -> list[list[int]]:
         pieces = list(map(tokenizer.convert_ids_to_tokens, prompts))
-        shared = {"max_batch_size": batch_size, "beam_size": 1, "return_end_token": True}
+        shared = {"max_batch_size": batch_size, "beam_size": setup.beams, "return_end_token": True}
         if causal:
             results = model.generate_batch(
                 pieces, max_length=limit, include_prompt_in_result=False, **shared
@@ -59,22 +67,30 @@ def load(
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     bench.add_arguments(parser)
+    parser.add_argument(
+        "--llama-server", metavar="PROGRAM", help="llama.cpp's, for --one-at-a-time"
+    )
     parser.set_defaults(device="cpu")
     arguments = parser.parse_args()
+    server = arguments.llama_server
     setup, cores = bench.setup(arguments), len(os.sched_getaffinity(0))
-    with TemporaryDirectory() as name:
+    with TemporaryDirectory() as name, ExitStack() as stack:
         folder = Path(name)
         # A child inherits its parent's peak memory, so the parent must not load the model.
         with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            conventions = process.submit(convert, setup, folder).result()
+            conventions = process.submit(convert, setup, folder, bool(server)).result()
         peers = [
             Contender(
                 f"CTranslate2, {replicas} x {threads} threads",
                 partial(load, setup, folder, conventions, replicas, threads),
                 BATCH_SIZES,
             )
-            for replicas, threads in [(1, cores), (cores, 1)]
+            for replicas, threads in [(1, cores), (cores, 1)][: 1 if arguments.one_at_a_time else 2]
         ]
+        if server:
+            port = stack.enter_context(llama_cpp_peer.serving(server, folder, cores))
+            client = partial(llama_cpp_peer.load, setup, conventions, port)
+            peers.append(Contender("llama.cpp", client, (1,)))
         bench.run(arguments, peers)
 
 

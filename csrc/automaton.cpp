@@ -44,16 +44,32 @@ Automaton::State Automaton::built(int state) {
   reached.erase(std::unique(reached.begin(), reached.end()), reached.end());
 
   states_[state].first_edge = static_cast<int>(edge_tokens_.size());
-  Items items;
   for (auto next = reached.begin(); next != reached.end();) {
     const int token = next->first;
-    items.clear();
-    for (; next != reached.end() && next->first == token; ++next) items.push_back(next->second);
     edge_tokens_.push_back(token);
-    edge_targets_.push_back(items.front() == kNone ? kFinished : intern(items));
+    edge_targets_.push_back(next->second == kNone ? kFinished : kNone);
+    for (; next != reached.end() && next->first == token; ++next) {
+      edge_items_.push_back(next->second);
+    }
+    edge_items_ends_.push_back(static_cast<int>(edge_items_.size()));
   }
   states_[state].edges_end = static_cast<int>(edge_tokens_.size());
   return states_[state];
+}
+
+int Automaton::target(int edge) {
+  if (edge_targets_[edge] == kNone) {
+    const auto items = edge_items_.begin();
+    edge_targets_[edge] = intern({items + edge_items_ends_[edge], items + edge_items_ends_[edge + 1]});
+  }
+  return edge_targets_[edge];
+}
+
+std::vector<int> Automaton::targets(int state) {
+  const State edges = built(state);
+  std::vector<int> states;
+  for (int edge = edges.first_edge; edge < edges.edges_end; ++edge) states.push_back(target(edge));
+  return states;
 }
 
 std::pair<const int*, const int*> Automaton::allowed(int state) {
@@ -64,7 +80,7 @@ std::pair<const int*, const int*> Automaton::allowed(int state) {
 int Automaton::advance(int state, int token) {
   const auto [first, end] = allowed(state);
   const int* found = std::lower_bound(first, end, token);
-  return found != end && *found == token ? edge_targets_[found - edge_tokens_.data()] : kNone;
+  return found != end && *found == token ? target(found - edge_tokens_.data()) : kNone;
 }
 
 int Automaton::forced(int state) {

@@ -1,7 +1,8 @@
 // The token automaton of one text: the skeleton, with the text's lattice in each term's hole.
 //
 // A state is a set of items, and an item is a node of the skeleton or of one term's lattice.
-// Decoding visits few of the states, so a state's edges are built when it is first asked for.
+// Decoding visits few of the states, so a state's edges are built when it is first asked for, and
+// an edge's target is numbered when it is first taken.
 #pragma once
 
 #include <map>
@@ -26,6 +27,7 @@ class Automaton {
 
   // The allowed tokens, ascending. The pointers last until another state is built.
   std::pair<const int*, const int*> allowed(int state);
+  std::vector<int> targets(int state);
   int advance(int state, int token);
   int forced(int state);
   // The token that goes on with a literal, and whether it is all but certain.
@@ -51,6 +53,7 @@ class Automaton {
   void walk(int trie_node, int item, TokenItems& reached) const;
   int intern(const Items& items);
   State built(int state);
+  int target(int edge);
 
   std::shared_ptr<const Trie> trie_;
   std::shared_ptr<const Skeleton> skeleton_;
@@ -58,6 +61,7 @@ class Automaton {
   std::map<Items, int> state_of_;
   std::vector<State> states_;
   std::vector<int> edge_tokens_, edge_targets_;
+  std::vector<int> edge_items_, edge_items_ends_{0};  // of each edge's target
 };
 
 template <typename Visit>

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from absa_engine.decoding import draws
+from absa_engine.decoding.runner import Runner
 from absa_engine.models.generic import GenericModel
 from tests import builders
 
@@ -70,7 +71,7 @@ def scripted_engine(answers, family="llama", change_logits=None, by_view=(), **s
         for answer, probability in table.items():
             text = answer if isinstance(answer, str) else grammar.template.target_for(answer)
             script.add(one[-shared:], builders.answer_tokens(vocabulary, text), probability)
-    engine.runtime.weights = GenericModel(script)
+    engine.runtime.weights = Runner(GenericModel(script))
     return engine
 
 

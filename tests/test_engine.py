@@ -9,7 +9,7 @@ import torch
 from peft import LoraConfig, get_peft_model
 
 from absa_engine import Engine, Hybrid
-from absa_engine.decoding import loop
+from absa_engine.decoding.runner import Runner
 from tests.builders import (
     CATEGORIES,
     TEXTS,
@@ -73,7 +73,7 @@ def test_usable_after_an_interrupt(default, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(loop, "run_step", interrupt)
+        patch.setattr(Runner, "step", interrupt)
         with pytest.raises(KeyboardInterrupt):
             default.extract(TEXTS, strategy=Hybrid())
     assert answers(default) == expected
@@ -180,7 +180,7 @@ def test_bad_config_file(content, tmp_path):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        (None, {}, "Text 1 is a NoneType"),
+        (3, {}, "Text 1 is a int"),
         ("\ud800", {}, "Text 1 is not valid Unicode"),
         ("a" * 20_001, {}, "Text 1 has 20001 characters"),
         ("a " * 5000, {}, "makes a prompt of"),

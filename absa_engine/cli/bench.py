@@ -17,13 +17,15 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", help="text####[labels] lines, or SemEval XML")
+    parser.add_argument("file", help=options.DATA_SET)
+    options.add_group(parser, "input", options.ENCODING)
     parser.add_argument(
         "--first", default=100, help="the first N texts (default: 100)", **options.COUNT
     )
     parser.add_argument(
         "--runs", default=3, help="timed runs of each (default: 3)", **options.COUNT
     )
+    parser.add_argument("--one-at-a-time", action="store_true", help="a call for each text")
     parser.add_argument("--no-generate", action="store_true", help="leave model.generate out")
     parser.add_argument("--strategies", action="store_true", help="compare the strategies instead")
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
@@ -34,7 +36,7 @@ def run(arguments: Namespace, peers: Sequence[Contender] = ()) -> None:
     from absa_engine.decoding.options import BATCH_SIZE
     from absa_engine.profiling.contenders import load_engine, load_generate
 
-    examples = read_dataset(arguments.file)[: arguments.first]
+    examples = read_dataset(arguments.file, encoding=arguments.encoding)[: arguments.first]
     if arguments.strategies:
         _compare_strategies(arguments, examples)
         return
@@ -44,7 +46,7 @@ def run(arguments: Namespace, peers: Sequence[Contender] = ()) -> None:
         contenders.append(Contender("model.generate", partial(load_generate, given), (8, 16, 32)))
     if arguments.batch_size:
         contenders = [Contender(one.name, one.load, (arguments.batch_size,)) for one in contenders]
-    results = compare(contenders, examples, arguments.runs)
+    results = compare(contenders, examples, arguments.runs, one_at_a_time=arguments.one_at_a_time)
     print(json.dumps(list(map(asdict, results))) if arguments.json else as_table(results))
 
 

@@ -11,6 +11,7 @@ from absa_engine.grammar.config import CONFIG_NAME
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", help="labelled dev data; never the test set")
+    options.add_group(parser, "input", options.ENCODING)
     options.add_engine_arguments(parser)
 
 
@@ -20,7 +21,8 @@ def run(arguments: Namespace) -> None:
         raise ValueError("calibrate writes to the checkpoint. Give --model a writable folder.")
     if arguments.min_confidence is not None or arguments.seed is not None:
         raise ValueError("calibrate chooses --min-confidence and --seed itself.")
-    examples, decoding = read_dataset(arguments.file), options.decoding_arguments(arguments)
+    examples = read_dataset(arguments.file, encoding=arguments.encoding)
+    decoding = options.decoding_arguments(arguments)
     engine = options.load_engine(arguments)
     from absa_engine.calibration import calibrate
 

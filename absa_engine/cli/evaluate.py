@@ -1,42 +1,125 @@
-"""Score a model on a labelled data set."""
+"""Score a model, or a file of its predictions, on a labelled data set."""
 
 import json
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
+from typing import Any
 
+from absa_engine import metrics
 from absa_engine.cli import options
-from absa_engine.data import read_dataset
-from absa_engine.metrics import score
+from absa_engine.data import read_dataset, read_predictions, untied_terms
+from absa_engine.data.destination import check_output
+from absa_engine.evaluation import breakdown, errors
+from absa_engine.schema import TASKS, Example, Prediction
+from absa_engine.tables import markdown, printable
+
+SCORING: options.Options = {
+    "score_as": {"choices": TASKS, "help": "score this task's elements only"},
+    "convention": {"choices": metrics.CONVENTIONS, "default": "default", "help": "a paper's"},
+    **options.ENCODING,
+    "json": {"action": "store_true", "help": "print the figures as JSON"},
+}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", help="text####[labels] lines, or SemEval XML")
-    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
-    parser.add_argument("--replies", metavar="FILE", help="score an OpenAI batch's output")
+    parser.add_argument("file", help=options.DATA_SET)
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--predictions", metavar="FILE", help="score what predict wrote")
+    source.add_argument("--replies", metavar="FILE", help="score an OpenAI batch's output")
+    parser.add_argument("--details", action="store_true", help="by element and label; the errors")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="the errors, as .png, .svg, .pdf")
+    parser.add_argument("--overwrite", action="store_true", help="replace an existing plot")
+    options.add_group(parser, "scoring", SCORING)
     options.add_engine_arguments(parser)
 
 
 def run(arguments: Namespace) -> None:
-    examples = read_dataset(arguments.file)
-    texts = [example.text for example in examples]
-    if arguments.replies:
-        predictions = options.hosted_batch(arguments).read_replies(arguments.replies, texts)
-    else:
-        decoding = options.decoding_arguments(arguments)
-        predictions = options.load_engine(arguments).extract(texts, progress=True, **decoding)
-    result = score(predictions, examples)
-    figures = {
-        **result.figures,
-        **asdict(result),
-        "texts": len(examples),
+    from absa_engine.evaluation.significance import f1_interval
+
+    if arguments.plot:
+        check_output(arguments.plot, overwrite=arguments.overwrite)
+    examples = read_dataset(arguments.file, encoding=arguments.encoding)
+    predictions = _predictions(arguments, [example.text for example in examples])
+    comparison = compared(arguments, predictions, examples)
+    figures: dict[str, Any] = {
+        **comparison.score.figures,
+        "interval": f1_interval(comparison),
+        **asdict(comparison.score),
+        "texts": len(comparison.pairs),
+        "untied": len(untied_terms(examples)),
         **{
             name: sum(getattr(prediction, name) for prediction in predictions)
             for name in ("truncated", "unreadable", "rollbacks")
         },
     }
+    parts = {
+        "element": breakdown.by_element(comparison),
+        **{name: breakdown.by_label(comparison, name) for name in ("category", "polarity")},
+    }
+    found = errors.find_errors(predictions, examples, arguments.score_as)
     if arguments.json:
-        print(json.dumps(figures))
-        return
-    figures["elements"] = ", ".join(result.elements)
+        print(json.dumps(figures | _details(parts, found) if arguments.details else figures))
+    else:
+        print_figures(figures)
+        if arguments.details:
+            _print_details(parts, found)
+    if arguments.plot:
+        errors.plot(found, arguments.plot)
+
+
+def compared(
+    arguments: Namespace, predictions: Sequence[Example], examples: Sequence[Example]
+) -> metrics.Comparison:
+    tokenizer = None
+    if arguments.convention == "mvp":
+        from absa_engine.models.checkpoint import Checkpoint
+
+        tokenizer = Checkpoint(arguments.model).load_tokenizer()
+    settings = {"task": arguments.score_as, "convention": arguments.convention}
+    return metrics.compare(predictions, examples, tokenizer=tokenizer, **settings)
+
+
+def print_figures(figures: Mapping[str, Any]) -> None:
     for name, value in figures.items():
-        print(f"{name:<11}{value:.2f}" if isinstance(value, float) else f"{name:<11}{value}")
+        if name == "interval":
+            value = "{:.2f} to {:.2f} (95%)".format(*value)
+        elif isinstance(value, float):
+            value = f"{value:.4f}" if name == "p_value" else f"{value:.2f}"
+        print(f"{name:<11}{', '.join(value) if name == 'elements' else value}")
+
+
+def _predictions(arguments: Namespace, texts: Sequence[str]) -> list[Prediction]:
+    if arguments.predictions:
+        options.refuse_decoding(arguments, "stored predictions")
+        return read_predictions(arguments.predictions)
+    if arguments.replies:
+        return options.hosted_batch(arguments).read_replies(arguments.replies, texts)
+    decoding = options.decoding_arguments(arguments)
+    return options.load_engine(arguments).extract(texts, progress=True, **decoding)
+
+
+def _details(
+    parts: Mapping[str, Mapping[str, metrics.Score]], found: errors.Errors
+) -> dict[str, Any]:
+    details: dict[str, Any] = {
+        f"by_{name}": {label: one.figures | asdict(one) for label, one in scores.items()}
+        for name, scores in parts.items()
+    }
+    details["errors"] = [
+        {"element": element, "error": kind, "count": len(own), "examples": list(map(asdict, own))}
+        for (element, kind), own in found.items()
+    ]
+    return details
+
+
+def _print_details(parts: Mapping[str, Mapping[str, metrics.Score]], found: errors.Errors) -> None:
+    for name, scores in parts.items():
+        rows = [
+            [printable(label), *(f"{value:.1f}" for value in one.figures.values()), str(one.gold)]
+            for label, one in scores.items()
+        ]
+        if rows:
+            print("\n" + markdown([name, "precision", "recall", "F1", "gold"], rows))
+    print("\n" + markdown(*errors.as_table(found)))

@@ -9,8 +9,7 @@ import absa_engine
 from absa_engine.data import read_dataset, read_lines
 from absa_engine.grammar.built_in import TEMPLATES, get_template
 from absa_engine.grammar.normalisation import STEPS
-from absa_engine.grammar.reader import CONSTRAINTS
-from absa_engine.schema import TASKS
+from absa_engine.schema import CONSTRAINTS, TASKS
 
 if TYPE_CHECKING:
     from absa_engine import Engine, HostedBatch
@@ -38,6 +37,9 @@ _STRATEGIES = {
 _SHOTS = 10
 Options = dict[str, dict[str, Any]]
 COUNT: dict[str, Any] = {"type": positive, "metavar": "N"}
+DATA_SET = "text####[labels] lines, ACOS TSV, JSON Lines or SemEval XML"
+ENCODING: Options = {"encoding": {"help": "if not UTF-8 or UTF-16, as in windows-1252"}}
+INPUT: Options = {"column": {"metavar": "NAME", "help": "of a table: the texts"}, **ENCODING}
 MODEL: Options = {
     "model": {"help": "a folder or a Hub id (default: the embedded restaurant model)"},
     "template": {"help": f"{', '.join(TEMPLATES)}, or a .json file with a Template's fields"},
@@ -48,7 +50,8 @@ MODEL: Options = {
     "views": {"type": names, "metavar": "ORDERS", "help": "it was trained on, as in AOCS,OACS"},
     "device": {"help": "default: cuda if there is one, or else cpu"},
     "dtype": {"help": "float32 (default), bfloat16, float16"},
-    "quantize": {"help": "nf4 or int8, through bitsandbytes"},
+    "quantize": {"help": "int8 or nf4"},
+    "graphs": {"action": BooleanOptionalAction, "help": "capture steps in CUDA graphs"},
     "max_cache_tokens": {"help": "bound the KV cache", **COUNT},
 }
 _TEMPLATE: Options = {
@@ -62,7 +65,7 @@ _DECODING: Options = {
     "constraint": {"choices": CONSTRAINTS, "help": "default: spans"},
     "seed": {"type": int, "help": "default: 0"},
     "min_confidence": {"type": float, "metavar": "P", "help": "drop less likely tuples"},
-    "language": {"help": "mBART: of the texts, as in fr or fr_XX"},
+    "language": {"help": "of the texts, for splitting and for mBART, as in fr"},
     "max_new_tokens": {"help": "limit each answer", **COUNT},
     "batch_size": {"help": "texts decoded at once", **COUNT},
 }
@@ -72,6 +75,7 @@ _STRATEGY: Options = {
     "top_p": {"type": float, "metavar": "P", "help": "likewise"},
     "width": {"help": "beam", **COUNT},
     "length_penalty": {"type": float, "help": "beam"},
+    "margin": {"type": float, "metavar": "NATS", "help": "beam: drop those this far behind"},
     "samples": {"help": "self-consistency", **COUNT},
     "votes": {"help": "self-consistency, multi-view: needed to keep a tuple", **COUNT},
     "span": {"help": "hybrid: element, neighbor, structural (default), quadruple"},
@@ -137,10 +141,15 @@ def hosted_batch(arguments: Namespace) -> "HostedBatch":
         raise ValueError("A hosted model needs --task, and --categories if the task has them.")
     arguments.template = arguments.template or "llm"
     settings = loading_arguments(arguments)
-    local = settings.keys() - {"template", "task", "categories", "normalisation"}
-    if local := local | given_of(arguments, _DECODING | _STRATEGY).keys():
+    if local := settings.keys() - {"template", "task", "categories", "normalisation"}:
         raise ValueError(f"{_flag(min(local))} does not apply to a hosted model.")
+    refuse_decoding(arguments, "a hosted model")
     return absa_engine.HostedBatch(**settings)
+
+
+def refuse_decoding(arguments: Namespace, source: str) -> None:
+    if given := given_of(arguments, _DECODING | _STRATEGY):
+        raise ValueError(f"{_flag(min(given))} does not apply to {source}.")
 
 
 def _adjusted_template(arguments: Namespace) -> absa_engine.Template:

@@ -1,22 +1,40 @@
-"""Find the tuples in texts, and write a line of JSON for each text."""
+"""Find the tuples in reviews. The same command resumes an interrupted run."""
 
-import json
+import shutil
 import sys
-from argparse import ArgumentParser, Namespace
-from dataclasses import asdict
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import IO, TYPE_CHECKING, Any
 
 from absa_engine.cli import options
-from absa_engine.data import read_texts
-from absa_engine.schema import Prediction
+from absa_engine.data import outputs
+from absa_engine.data.destination import check_output
+from absa_engine.data.inputs import Inputs, open_inputs
+
+if TYPE_CHECKING:
+    from absa_engine.bulk.job import Answerer
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", nargs="?", help="one text a line, or a labelled data set")
+    parser.add_argument(
+        "file",
+        nargs="?",
+        help="text, CSV, TSV, xlsx, JSON Lines, Parquet, a data set, or - (stdin)",
+    )
     parser.add_argument("--text", action="append", default=[], help="a text; may be repeated")
-    parser.add_argument("--output", type=Path, metavar="OUT.jsonl", help="default: the terminal")
+    options.add_group(parser, "input", options.INPUT)
+    parser.add_argument(
+        "--split", action=BooleanOptionalAction, help="into sentences (default, but for a data set)"
+    )
+    parser.add_argument("--output", type=Path, metavar="FILE", help=".jsonl, .csv, .tsv, .parquet")
+    parser.add_argument(
+        "--format", choices=outputs.WRITERS, help="default: by --output; a table on a terminal"
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace an existing output file")
+    parser.add_argument("--workers", help="engines on a Ray cluster", **options.COUNT)
     parser.add_argument(
         "--openai-batch", metavar="MODEL", help="write the prompts as a batch for this hosted model"
     )
@@ -24,36 +42,93 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    if bool(arguments.file) == bool(arguments.text):
+    if output := arguments.output:
+        check_output(output, overwrite=arguments.overwrite)
+        if arguments.file and output.resolve() == Path(arguments.file).resolve():
+            raise ValueError(f"{output} is the input. Name another file.")
+    on_screen = "table" if sys.stdout.isatty() else "jsonl"
+    form = arguments.format or (outputs.form_of(output) if output else on_screen)
+    with _inputs(arguments) as inputs:
+        if arguments.openai_batch:
+            _write_batch(arguments, inputs)
+        else:
+            _predict(arguments, inputs, form)
+
+
+def _predict(arguments: Namespace, inputs: Inputs, form: str) -> None:
+    from absa_engine.bulk.job import FileJob
+
+    job, output = FileJob(inputs), arguments.output
+    split = not inputs.are_sentences if arguments.split is None else arguments.split
+    loading = options.loading_arguments(arguments)
+    decoding = options.decoding_arguments(arguments) | {"split": split}
+    answerer = _answerer(arguments, decoding)
+    if output and (output.is_file() or not output.exists()):
+        settings = _what_decides_answers(loading, decoding)
+        job.save(answerer, output.resolve(), form, settings, overwrite=arguments.overwrite)
+    else:
+        with _stream(output) as file:
+            job.stream(answerer, file, form)
+    if (done := job.summary).errors or done.truncated or output:
+        print(
+            f"{done.rows} rows, {done.tuples} tuples, {done.errors} bad rows, "
+            f"{done.truncated} cut short by a length limit.",
+            file=sys.stderr,
+        )
+
+
+def _answerer(arguments: Namespace, decoding: dict[str, Any]) -> "Answerer":
+    if arguments.workers:
+        from absa_engine.bulk.ray_data import answer_chunks
+
+        loading = options.loading_arguments(arguments)
+        return lambda chunks: answer_chunks(chunks, arguments.workers, loading, **decoding)
+    from absa_engine.bulk.answers import answer_chunk
+
+    engine = options.load_engine(arguments)
+    return lambda chunks: (answer_chunk(engine, chunk, decoding) for chunk in chunks)
+
+
+def _what_decides_answers(loading: dict[str, Any], decoding: dict[str, Any]) -> str:
+    """A job may go on with another device or batch size, but not with retrained weights."""
+    from absa_engine.models.checkpoint import Checkpoint
+
+    free = ("device", "graphs", "max_cache_tokens", "batch_size", "model")
+    settings = {name: value for name, value in (loading | decoding).items() if name not in free}
+    return repr((settings, Checkpoint(loading.get("model")).fingerprint()))
+
+
+def _write_batch(arguments: Namespace, inputs: Inputs) -> None:
+    if arguments.split or arguments.workers or arguments.format:
+        raise ValueError("--split, --workers and --format do not apply to a hosted model.")
+    texts = map(inputs.text_of, inputs.rows())
+    requests = options.hosted_batch(arguments).requests(texts, arguments.openai_batch)
+    with _stream(arguments.output) as file:
+        file.writelines(map(outputs.json_line, requests))
+
+
+@contextmanager
+def _inputs(arguments: Namespace) -> Iterator[Inputs]:
+    file = arguments.file
+    if (file and arguments.text) or (not file and not arguments.text and sys.stdin.isatty()):
         raise ValueError("Give either a file or --text.")
-    if arguments.output:
-        _check_output(arguments.output, arguments.overwrite)
-    texts = arguments.text or read_texts(arguments.file)
-    if arguments.openai_batch:
-        records = options.hosted_batch(arguments).requests(texts, arguments.openai_batch)
+    if arguments.text:
+        yield Inputs.of(arguments.text)
+    elif file not in (None, "-") and Path(file).is_file():
+        yield open_inputs(file, arguments.column, arguments.encoding)
     else:
-        decoding = options.decoding_arguments(arguments)
-        found = options.load_engine(arguments).extract(texts, progress=len(texts) > 1, **decoding)
-        records = list(map(_as_record, found))
-    lines = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records).encode()
-    if arguments.output:
-        arguments.output.write_bytes(lines)
-    else:
-        sys.stdout.buffer.write(lines)
+        # The input is read more than once, which a pipe cannot be.
+        with TemporaryDirectory() as folder, ExitStack() as stack:
+            is_stdin = file in (None, "-")
+            source = sys.stdin.buffer if is_stdin else stack.enter_context(Path(file).open("rb"))
+            with (copy := Path(folder, "input")).open("wb") as target:
+                shutil.copyfileobj(source, target)
+            if not file and not copy.stat().st_size:
+                raise ValueError("Give either a file or --text.")
+            yield open_inputs(copy, arguments.column, arguments.encoding)
 
 
-def _check_output(path: Path, overwrite: bool) -> None:
-    """Before the work is done, so that none is lost."""
-    if path.is_dir() or not path.parent.is_dir():
-        raise ValueError(f"Cannot write to {path}. Name a file in a folder that exists.")
-    if path.is_file() and path.stat().st_size and not overwrite:
-        raise ValueError(f"{path} exists. Name another file, or add --overwrite.")
-
-
-def _as_record(prediction: Prediction) -> dict[str, Any]:
-    record = {
-        "text": prediction.text,
-        "tuples": list(map(asdict, prediction.tuples)),
-        "truncated": prediction.truncated,
-    }
-    return record | {"reasoning": prediction.reasoning} if prediction.reasoning else record
+@contextmanager
+def _stream(output: Path | None) -> Iterator[IO[bytes]]:
+    with ExitStack() as stack:
+        yield stack.enter_context(output.open("wb")) if output else sys.stdout.buffer

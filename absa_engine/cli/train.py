@@ -1,6 +1,7 @@
 """Fine-tune a model on labelled sentences. The same command resumes an interrupted run."""
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from functools import partial
 
 from absa_engine.cli import options
 from absa_engine.cli.options import COUNT, Options
@@ -47,13 +48,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="file", help="labelled training data")
     parser.add_argument("--dev", metavar="FILE", help="default: a tenth of the training data")
     parser.add_argument("--output", required=True, metavar="FOLDER", help="for the trained model")
-    options.add_group(parser, "data", _DATA)
+    options.add_group(parser, "data", _DATA | options.ENCODING)
     options.add_group(parser, "recipe", RECIPE)
 
 
 def run(arguments: Namespace) -> None:
-    examples = [example for file in arguments.files for example in read_dataset(file)]
-    dev = read_dataset(arguments.dev) if arguments.dev else None
+    read = partial(read_dataset, encoding=arguments.encoding)
+    examples = [example for file in arguments.files for example in read(file)]
+    dev = read(arguments.dev) if arguments.dev else None
     settings = options.with_files_read(options.given_of(arguments, _DATA | RECIPE))
     from absa_engine.models.checkpoint import silence_loading
     from absa_engine.training.fine_tuning import train

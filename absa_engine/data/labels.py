@@ -1,6 +1,8 @@
 """What the data set formats share: their words for polarity and for an implicit term."""
 
-from absa_engine.schema import Span
+from typing import NamedTuple
+
+from absa_engine.schema import SentimentTuple
 
 _POLARITY_WORDS = {
     "positive": ("positive", "pos", "2"),
@@ -10,7 +12,13 @@ _POLARITY_WORDS = {
 }
 _POLARITY_OF = {word: polarity for polarity, words in _POLARITY_WORDS.items() for word in words}
 
-Term = tuple[str | None, Span | None]
+
+class Labelled(NamedTuple):
+    """A sentence as its file has it. The spans are not yet checked."""
+
+    text: str
+    tuples: list[SentimentTuple]
+    elements: tuple[str, ...] | None  # None where it has no label to show them
 
 
 def polarity(word: object) -> str:
@@ -20,12 +28,6 @@ def polarity(word: object) -> str:
         raise ValueError(f"{word!r} is not a polarity (positive, negative or neutral).") from None
 
 
-def term(written: str, text: str, span: Span | None = None) -> Term:
-    """A term as the file spells it. Its span is kept only if the text has it there."""
+def term(written: str) -> str | None:
     bare = written.strip()
-    if bare.upper() in ("", "NULL"):
-        return None, None
-    if not span or span[0] < 0 or text[slice(*span)] != written:
-        return bare, None
-    start = span[0] + written.index(bare)
-    return bare, (start, start + len(bare))
+    return None if bare.upper() in ("", "NULL") else bare

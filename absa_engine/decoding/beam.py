@@ -1,8 +1,9 @@
 """Beam search, ranked and stopped as transformers does it."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from absa_engine.decoding.lane import Lane
@@ -21,15 +22,24 @@ class _Extension(NamedTuple):
 
 @dataclass(frozen=True)
 class Beam:
-    """Keep the `width` likeliest answers. The best by log-prob / length**`length_penalty` wins."""
+    """Keep the `width` likeliest answers. The best by log-prob / length**`length_penalty` wins.
+
+    Under a constraint, which leaves few good answers, a beam that falls `margin` nats behind the
+    best is dropped.
+    """
 
     width: int = 5
     length_penalty: float = 1.0
     early_stopping: bool = False
+    margin: float = 4.0
 
     def __post_init__(self) -> None:
-        width = whole_number(self.width, MAX_WIDTH)
-        check_settings(self, {"width": width, "length_penalty": number(self.length_penalty)})
+        rules = {
+            "width": whole_number(self.width, MAX_WIDTH),
+            "length_penalty": number(self.length_penalty),
+            "margin": (number(self.margin)[0] and self.margin > 0, "above 0"),
+        }
+        check_settings(self, rules)
 
     @property
     def needs(self) -> Needs:
@@ -46,12 +56,13 @@ class Beam:
 
         Beams compete at equal length. A lane that is ahead by forced tokens waits at no cost.
         """
-        beams, length = {root: 0.0}, 0
+        beams, length, best_ended = {root: 0.0}, 0, -math.inf
         finished: list[tuple[float, Lane]] = []
         while beams:
             while any(lane.position == length and lane.choice is None for lane in beams):
                 yield [lane for lane in beams if not lane.stopped and lane.choice is None]
-            beams, ended = self._advance(request, beams, length)
+            beams, ended = self._advance(request, beams, length, best_ended)
+            best_ended = max([best_ended, *ended.values()])
             length += 1
             discount = length**-self.length_penalty
             finished += [(score * discount, lane) for lane, score in ended.items()]
@@ -66,10 +77,14 @@ class Beam:
         return [lane for _, lane in finished]
 
     def _advance(
-        self, request: Request, beams: dict[Lane, float], length: int
+        self, request: Request, beams: dict[Lane, float], length: int, best_ended: float
     ) -> tuple[dict[Lane, float], dict[Lane, float]]:
         """The beams one token longer, and those of the best `width` that this token ends."""
         ranked = sorted(_extensions(beams, length), key=lambda extension: -extension.score)
+        # A length penalty above 1 favours long answers so much that no beam is hopeless.
+        if request.reader.constraint != "none" and self.length_penalty <= 1:
+            least = max(ranked[0].score, best_ended) - self.margin
+            ranked = [extension for extension in ranked if extension.score >= least]
         ends = request.reader.grammar.vocabulary.end_tokens
         kept: list[_Extension] = []
         going_on = 0
@@ -106,7 +121,8 @@ class BestBeams:
         return self.beam.answer_slots(prompt_length, limit)
 
     def decode(self, request: Request, lane: Lane) -> Decoding[list[Prediction]]:
-        lanes = yield from self.beam.search(request, lane)
+        beam = replace(self.beam, margin=math.inf) if self.count > 1 else self.beam
+        lanes = yield from beam.search(request, lane)
         best = list(map(request.finish, lanes[: self.count]))
         return best + best[-1:] * (self.count - len(best))
 

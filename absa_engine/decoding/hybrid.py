@@ -8,6 +8,7 @@ from absa_engine.decoding.rollback import Rollback, merge_endings
 from absa_engine.decoding.sampling import sampler_rules
 from absa_engine.decoding.spans import SPANS, covered_elements, longest_span
 from absa_engine.decoding.strategy import Decoding, Needs, Request
+from absa_engine.grammar.config import Config
 from absa_engine.kernels import Sampler
 from absa_engine.rules import check_settings, number, one_of, whole_number
 from absa_engine.schema import Prediction
@@ -52,16 +53,22 @@ class Hybrid:
     def answer_slots(self, prompt_length: int, limit: int) -> int:
         return limit + self.rollbacks * min(longest_span(prompt_length), limit)
 
+    def threshold_for(self, config: Config) -> float:
+        calibrated = config.entropy_threshold
+        is_default = isinstance(self.threshold, _Default)
+        return calibrated if is_default and calibrated is not None else float(self.threshold)
+
     def decode(self, request: Request, lane: Lane) -> Decoding[Prediction]:
         grammar, rollbacks = request.reader.grammar, 0
-        threshold, calibrated = self.threshold, grammar.config.entropy_threshold
-        if isinstance(threshold, _Default) and calibrated is not None:
-            threshold = calibrated
+        threshold = self.threshold_for(grammar.config)
         voted: set[tuple[int, str]] = set()
         while not lane.stopped:
             position = lane.position
             choice = yield from write_likeliest(request, lane)
-            if merge_endings(choice, position, grammar).entropy <= threshold:
+            # Merging can only lower the entropy.
+            if choice.entropy <= threshold or (
+                merge_endings(choice, position, grammar).entropy <= threshold
+            ):
                 continue
             if rollback := self._rollback_at(request, lane, position, voted):
                 lane = yield from rollback.run(self.rollbacks)
@@ -79,5 +86,4 @@ class Hybrid:
         elements = covered_elements(self.span, owner.element, request.reader.grammar.template.order)
         voted.update((owner.tuple_index, element) for element in elements)
         own = {field.element: field for field in fields if field.tuple_index == owner.tuple_index}
-        longest = longest_span(request.prompt_length)
-        return Rollback(request, lane, own[elements[0]], elements, longest)
+        return Rollback(request, lane, owner, own[elements[0]], elements)

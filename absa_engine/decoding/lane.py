@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from absa_engine import _native
+from absa_engine.decoding.drafts import Drafter
 from absa_engine.grammar.automata import Automaton
 from absa_engine.models.batch import Run
 from absa_engine.models.cache import SlotTable
@@ -20,6 +21,7 @@ class Choice(NamedTuple):
     log_probs: list[float]
     entropy: float
     drawn: list[tuple[int, float]]  # for each sample, a token and its log-prob
+    state: int | None = None  # after the likeliest token, where the device has advanced it
 
 
 class Lane:
@@ -35,16 +37,18 @@ class Lane:
         table: SlotTable,
         source: Sequence[int],
         automaton: Automaton,
+        drafter: Drafter,
         limit: int,
         key: bytes,
     ) -> None:
         self.limit = limit
         self.key = key  # of its random draws
         self.halted = False  # stopped early, though not by a limit
+        self.is_resampling = False  # it writes a rollback's candidate
         self.position = 0
         self.log_probs: list[float] = []  # of the tokens before `position`
         self._prefix, self._table, self._source = prefix, table, source
-        self._automaton = automaton
+        self._automaton, self._drafter = automaton, drafter
         self._expected: Sequence[int] = ()
         self._tokens: list[int] = []
         self._states = [_native.START]  # before each token, and after the last
@@ -66,7 +70,7 @@ class Lane:
     @property
     def choice(self) -> Choice | None:
         """None until a step has computed it."""
-        return self._choices.get(self.position)
+        return self.choice_at(self.position)
 
     def write(self, token: int, log_prob: float) -> None:
         """Append a chosen token, and the forced ones after it."""
@@ -98,12 +102,12 @@ class Lane:
         """Take an answer that is known beforehand as the draft."""
         self._expected = answer
 
-    def next_run(self, bold_draft: bool) -> Run:
+    def next_run(self, least_chance: float) -> Run:
         """Take slots for the tokens that the model has not seen yet, and for a new draft."""
         self._forget(self.position)
         for token in self._expected[self.position :]:
             self._push(token)
-        self._draft(bold_draft)
+        self._draft(least_chance)
         seen = min(self._table.snapshot(), len(self._prefix) + self.position - 1)
         self._table.restore(seen)
         tokens = [*self._prefix[seen:], *self._tokens[max(seen - len(self._prefix), 0) :]]
@@ -122,20 +126,32 @@ class Lane:
     def allowed(self, position: int) -> NDArray[np.int32] | None:
         return self._automaton.allowed(self._states[position])
 
+    def targets(self, position: int) -> list[int]:
+        return self._automaton.targets(self._states[position])
+
     def record(self, position: int, choice: Choice) -> None:
         self._choices[position] = choice
+        self._drafter.learn(*self._context(position), choice.tokens[0], choice.log_probs[0])
 
-    def _draft(self, boldly: bool) -> None:
-        """Guess at the literals ahead: the near-certain ones, or boldly that a term ends too."""
+    def choice_at(self, position: int) -> Choice | None:
+        """None where the token was forced, or written without asking the model."""
+        return self._choices.get(position)
+
+    def prompt_tokens_in(self, run: Run) -> int:
+        return max(len(self._prefix) - (len(run.slots) - len(run.tokens)), 0)
+
+    def _context(self, position: int) -> tuple[int, int]:
+        return self._states[position], self._tokens[position - 1] if position else _native.NONE
+
+    def _draft(self, least_chance: float) -> None:
+        chance = 1.0
         while len(self._tokens) + 1 < self.limit:
-            token, certain = self._automaton.forced(self._states[-1]), True
-            if token == _native.NONE:
-                token, certain = self._automaton.guess(self._states[-1])
-            if token == _native.NONE or not (certain or boldly):
+            token, own_chance = self._drafter.guess(*self._context(len(self._tokens)))
+            chance *= own_chance
+            if chance < least_chance:
                 return
             if self._automaton.advance(self._states[-1], token) == _native.FINISHED:
                 return
-            boldly = boldly and certain
             self._push(token)
 
     def _write_forced(self) -> None:
@@ -153,7 +169,11 @@ class Lane:
         self.position += 1
 
     def _push(self, token: int) -> None:
-        state = self._automaton.advance(self._states[-1], token)
+        choice = self._choices.get(len(self._tokens))
+        if choice and choice.state is not None and token == choice.tokens[0]:
+            state = choice.state
+        else:
+            state = self._automaton.advance(self._states[-1], token)
         assert state != _native.NONE, "strategies write allowed tokens only"
         self._tokens.append(token)
         self._states.append(state)

@@ -1,18 +1,20 @@
 """The decoding loop. Every step appends a short run of tokens to each live lane."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Generic, NamedTuple
 
+import torch
+
+from absa_engine.decoding.drafts import Drafter
 from absa_engine.decoding.lane import Lane
 from absa_engine.decoding.options import Options
+from absa_engine.decoding.runner import Runner
 from absa_engine.decoding.scheduler import Cost, Scheduler
-from absa_engine.decoding.step import run_step
 from absa_engine.decoding.strategy import Decoding, Request, Result, Strategy
 from absa_engine.grammar.grammar import Grammar
 from absa_engine.grammar.reader import Reader
-from absa_engine.models.backbone import Backbone
 from absa_engine.models.batch import Run, as_index, pack
 from absa_engine.models.cache import SlotTable
 
@@ -40,38 +42,64 @@ class _Running(Generic[Result]):
     lanes: list[Lane] = field(default_factory=list)
 
 
+def decode(
+    runner: Runner, strategy: Strategy[Result], options: Options, jobs: Sequence[Job]
+) -> Iterator[tuple[Job, Result]]:
+    """Yield each job as it finishes. Out of memory, the others start again in half the batch."""
+    left = dict.fromkeys(jobs)
+    while left:
+        try:
+            for job, result in Loop(runner, strategy, options, list(left)).run():
+                del left[job]
+                yield job, result
+        except (torch.OutOfMemoryError, MemoryError):
+            runner.free_memory()
+            if (size := min(options.batch_size, len(left))) == 1:
+                raise
+            options = replace(options, batch_size=size // 2)
+
+
 class Loop(Generic[Result]):
     def __init__(
-        self, model: Backbone, strategy: Strategy[Result], options: Options, jobs: Sequence[Job]
+        self, runner: Runner, strategy: Strategy[Result], options: Options, jobs: Sequence[Job]
     ) -> None:
-        self._model, self._strategy, self._options, self._jobs = model, strategy, options, jobs
-        self._cache = model.new_cache(options.max_cache_tokens)
+        self._runner, self._strategy, self._options, self._jobs = runner, strategy, options, jobs
+        self._model, self._cache, self._trace = runner.model, runner.cache, options.trace
+        self._cache.reset(options.max_cache_tokens)
         self._shared_tokens = _shared_prefix(jobs)
         self._shared = SlotTable(self._cache)
 
-    def run(self) -> Iterator[tuple[int, Result]]:
-        """Yield each job's index and result as it finishes."""
+    def run(self) -> Iterator[tuple[Job, Result]]:
         options = self._options
-        costs = list(map(self._cost, self._jobs))
-        scheduler = Scheduler(costs, options.batch_size, options.max_cache_tokens)
-        self._cache.grow(len(self._shared_tokens) + scheduler.likely_slots())
+        with self._trace.phase("schedule"):
+            costs = list(map(self._cost, self._jobs))
+            scheduler = Scheduler(costs, options.batch_size, options.max_cache_tokens)
+            self._cache.grow(len(self._shared_tokens) + scheduler.likely_slots())
         self._read_shared_prefix()
 
         running: list[_Running[Result]] = []
         while running or scheduler.has_waiting:
             running += self._start(scheduler.admit())
-            for one in running:
-                try:
-                    one.lanes = next(one.decoding)
-                except StopIteration as finished:
-                    one.lanes = []
-                    one.source.restore(0)
-                    scheduler.retire(one.index)
-                    yield one.index, finished.value
+            with self._trace.phase("schedule"):
+                finished = list(self._resume(running, scheduler))
+            yield from finished
             if running := [one for one in running if one.lanes]:
                 lanes = [lane for one in running for lane in one.lanes]
-                run_step(self._model, self._cache, lanes, self._strategy.needs)
+                self._runner.step(lanes, self._strategy.needs, self._trace)
         assert self._cache.used == len(self._shared_tokens), "every lane gives its slots back"
+
+    def _resume(
+        self, running: Sequence[_Running[Result]], scheduler: Scheduler
+    ) -> Iterator[tuple[Job, Result]]:
+        """Let each strategy go on until it needs a step. Yields the jobs that end instead."""
+        for one in running:
+            try:
+                one.lanes = next(one.decoding)
+            except StopIteration as finished:
+                one.lanes = []
+                one.source.restore(0)
+                scheduler.retire(one.index)
+                yield self._jobs[one.index], finished.value
 
     def _limit(self, job: Job) -> int:
         limit, positions = self._options.max_new_tokens, self._model.max_positions
@@ -86,23 +114,28 @@ class Loop(Generic[Result]):
     def _read_shared_prefix(self) -> None:
         if tokens := self._shared_tokens:
             self._shared.extend(len(tokens))
-            batch = pack([Run(tokens, self._shared.slots)], self._model.device)
-            self._model.forward(batch, self._cache, as_index([0], self._model.device))
+            with self._trace.phase("encode or prefill", len(tokens)):
+                batch = pack([Run(tokens, self._shared.slots)], self._model.device)
+                self._model.forward(batch, self._cache, as_index([0], self._model.device))
 
     def _start(self, indices: Sequence[int]) -> list[_Running[Result]]:
-        started = list(map(self._start_one, indices))
+        with self._trace.phase("automaton"):
+            started = list(map(self._start_one, indices))
         sources = [Run(self._jobs[one.index].source, one.source.slots) for one in started]
-        if sources and sources[0].tokens:
-            self._model.encode(pack(sources, self._model.device, causal=False), self._cache)
+        if tokens := sum(len(source.tokens) for source in sources):
+            with self._trace.phase("encode or prefill", tokens):
+                self._model.encode(pack(sources, self._model.device, causal=False), self._cache)
         return started
 
     def _start_one(self, index: int) -> _Running[Result]:
         job, source = self._jobs[index], SlotTable(self._cache)
         source.extend(len(job.source))
         reader = Reader(job.grammar, job.text, self._options.constraint)
-        table = self._shared.fork()
-        lane = Lane(job.prefix, table, source.slots, reader.automaton, self._limit(job), job.key)
-        request = Request(job.text, len(job.source) + len(job.prefix), reader)
+        own_prompt = job.source or job.prefix[len(self._shared_tokens) :]
+        drafter = Drafter(reader.automaton, own_prompt, job.grammar.vocabulary)
+        table, limit = self._shared.fork(), self._limit(job)
+        lane = Lane(job.prefix, table, source.slots, reader.automaton, drafter, limit, job.key)
+        request = Request(job.text, len(job.source) + len(job.prefix), reader, self._trace)
         return _Running(index, source, self._strategy.decode(request, lane))
 
 

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from absa_engine.grammar.reader import CONSTRAINTS
+from absa_engine.decoding.trace import NO_TRACE, Trace
+from absa_engine.schema import CONSTRAINTS
 
 BATCH_SIZE = 128
 MAX_NEW_TOKENS = 1024  # the longest public label has 26 tuples, at up to 39 tokens each
@@ -15,6 +16,7 @@ class Options:
     batch_size: int
     max_new_tokens: int
     max_cache_tokens: int | None
+    trace: Trace = NO_TRACE
 
     def __post_init__(self) -> None:
         if self.constraint not in CONSTRAINTS:

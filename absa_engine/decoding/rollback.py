@@ -7,39 +7,48 @@ from functools import partial
 from absa_engine.decoding import voting
 from absa_engine.decoding.lane import Choice, Lane
 from absa_engine.decoding.sampling import sample_lanes
+from absa_engine.decoding.spans import longest_span
 from absa_engine.decoding.strategy import Decoding, Request
-from absa_engine.decoding.voting import Candidate
+from absa_engine.decoding.voting import Candidate, Election
 from absa_engine.grammar.grammar import Grammar
 from absa_engine.grammar.reader import Field
 
 
 class Rollback:
     def __init__(
-        self, request: Request, lane: Lane, first: Field, elements: Sequence[str], longest: int
+        self, request: Request, lane: Lane, uncertain: Field, first: Field, elements: Sequence[str]
     ) -> None:
         self._request, self._greedy, self._elements = request, lane, elements
+        self._uncertain = uncertain.element
         self._tuple_index, self._start = first.tuple_index, first.start
-        self._limit = min(lane.limit, first.start + longest)
+        self._limit = min(lane.limit, first.start + longest_span(request.prompt_length))
 
     def run(self, samples: int) -> Decoding[Lane]:
         """Returns a lane at the span's end, or the greedy one if no sample wrote the span."""
-        root = self._greedy.fork()
-        root.limit = self._limit
-        root.restore(self._start)
-        adjust = partial(merge_endings, grammar=self._request.reader.grammar)
-        lanes = yield from sample_lanes(self._request, root, samples, self._is_done, adjust)
-        candidates = {}
-        for lane, votes in lanes.items():
-            if span := self._whole_span(self._request.reader.fields(lane.tokens)):
-                log_probs = lane.log_probs[self._start : span[-1].end]
-                candidates[lane] = Candidate(lane.tokens, span, votes, log_probs)
-        winner = self._write_winner(candidates, samples) if candidates else self._greedy
-        for lane in [self._greedy, *lanes]:
-            if lane is not winner:
-                lane.release()
+        request = self._request
+        with request.trace.phase("restore"):
+            root = self._greedy.fork()
+            root.limit, root.is_resampling = self._limit, True
+            root.restore(self._start)
+        adjust = partial(merge_endings, grammar=request.reader.grammar)
+        lanes = yield from sample_lanes(request, root, samples, self._is_done, adjust)
+        with request.trace.phase("vote"):
+            candidates = {}
+            for lane, votes in lanes.items():
+                if span := self._whole_span(request.reader.fields(lane.tokens)):
+                    log_probs = lane.log_probs[self._start : span[-1].end]
+                    candidates[lane] = Candidate(lane.tokens, span, votes, log_probs)
+            winner, values = self._elect(candidates, samples) if candidates else (self._greedy, [])
+        with request.trace.phase("restore"):
+            for lane in [self._greedy, *lanes]:
+                if lane is not winner:
+                    lane.release()
+        pool = list(candidates.values())
+        request.trace.voted(request, Election(self._tuple_index, self._uncertain, pool, values))
         return winner
 
-    def _write_winner(self, candidates: dict[Lane, Candidate], samples: int) -> Lane:
+    def _elect(self, candidates: dict[Lane, Candidate], samples: int) -> tuple[Lane, list[str]]:
+        """Write the winning values in one of the lanes."""
         written = list(candidates.values())
         winners = voting.elect(written)
         values = [winner.values[index] for index, winner in enumerate(winners)]
@@ -49,14 +58,14 @@ class Rollback:
             tokens = voting.splice(winners, self._start)
         # The first winner's lane already holds the K/V of as much as the others share with it.
         lane = next(lane for lane in candidates if candidates[lane] is winners[0])
-        lane.limit = self._greedy.limit
+        lane.limit, lane.is_resampling = self._greedy.limit, False
         lane.rewrite(self._start, tokens)
         lane.log_probs[self._start] = math.log(voting.support(values, written) / samples)
         last, end = winners[-1].fields[-1], self._start + len(tokens)
         if self._request.reader.ends_tuple(last) and self._start < last.value_end < last.end:
             # The token that ends a tuple's last term is also the next tuple's choice to begin.
             lane.log_probs[end - 1] = winners[-1].log_probs[-1]
-        return lane
+        return lane, values
 
     def _is_done(self, lane: Lane) -> bool:
         fields = self._request.reader.fields(lane.tokens)

@@ -2,11 +2,11 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass, replace
-from itertools import groupby
 from typing import NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from absa_engine.decoding.lane import Lane
-from absa_engine.grammar.reader import Reader
+from absa_engine.decoding.trace import Trace
+from absa_engine.grammar.reader import Reader, by_tuple
 from absa_engine.kernels import Sampler
 from absa_engine.schema import Prediction
 
@@ -36,6 +36,7 @@ class Request:
     text: str
     prompt_length: int
     reader: Reader
+    trace: Trace
 
     def write(self, lane: Lane, token: int, log_prob: float) -> None:
         """Append a token, and halt a constrained lane that has begun to repeat itself."""
@@ -46,16 +47,15 @@ class Request:
 
     def finish(self, lane: Lane) -> Prediction:
         """Read a lane's answer, and give its slots back."""
-        lane.release()
-        prediction = self.reader.prediction(lane.tokens, lane.log_probs)
+        self.trace.answered(self, lane)
+        with self.trace.phase("read"):
+            lane.release()
+            prediction = self.reader.prediction(lane.tokens, lane.log_probs)
         return replace(prediction, truncated=False) if lane.halted else prediction
 
     def _repeats(self, lane: Lane) -> bool:
-        fields = self.reader.fields(lane.tokens)
-        tuples = [
-            tuple(field.spelling for field in own)
-            for _, own in groupby(fields, key=lambda field: field.tuple_index)
-        ][:-1]
+        whole = by_tuple(self.reader.fields(lane.tokens))[:-1]
+        tuples = [tuple(field.spelling for field in own) for own in whole]
         return bool(tuples) and set(tuples) == set(tuples[:-_REPEATS_THAT_END])
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from absa_engine.grammar.reader import Field
 from absa_engine.grammar.words import as_text
@@ -21,6 +22,15 @@ class Candidate:
     @property
     def values(self) -> list[str]:
         return values_of(self.fields)
+
+
+class Election(NamedTuple):
+    """What one rollback did."""
+
+    tuple_index: int
+    uncertain: str  # the element that set it off
+    candidates: Sequence[Candidate]
+    values: Sequence[str]  # the winning ones
 
 
 def values_of(fields: Sequence[Field]) -> list[str]:

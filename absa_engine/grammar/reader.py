@@ -11,9 +11,8 @@ from absa_engine.grammar.automata import AfterReasoning, Automaton, Unconstraine
 from absa_engine.grammar.grammar import Grammar
 from absa_engine.grammar.parser import Value
 from absa_engine.grammar.words import as_text
+from absa_engine.places import nearest_spans
 from absa_engine.schema import TERMS, Prediction, SentimentTuple, Span, tuple_key
-
-CONSTRAINTS = ("spans", "tokens", "none")
 
 
 class Field(NamedTuple):
@@ -26,6 +25,10 @@ class Field(NamedTuple):
     value_end: int  # past the last token that holds a part of the value
     end: int  # past the token that ends the value, which belongs to it
     closed: bool  # the value cannot grow
+
+
+def by_tuple(fields: Sequence[Field]) -> list[list[Field]]:
+    return [list(own) for _, own in groupby(fields, key=lambda field: field.tuple_index)]
 
 
 class Reader:
@@ -60,7 +63,7 @@ class Reader:
     def prediction(self, tokens: Sequence[int], log_probs: Sequence[float]) -> Prediction:
         """The answer's distinct whole tuples. It is truncated if it has no end token."""
         fields, unreadable = self._read(tokens)
-        groups = [list(own) for _, own in groupby(fields, key=lambda field: field.tuple_index)]
+        groups = by_tuple(fields)
         if fields and not self._is_finished(tokens) and not self.ends_tuple(fields[-1]):
             groups.pop()
         distinct: dict[object, SentimentTuple] = {}
@@ -84,6 +87,10 @@ class Reader:
             token_ids=tuple(tokens),
             reasoning=as_text(reasoning).strip(),
         )
+
+    def tuples_by_index(self, tokens: Sequence[int]) -> dict[int, SentimentTuple | None]:
+        """As they were written, repeats included."""
+        return {own[0].tuple_index: self._tuple(own, 1.0) for own in by_tuple(self.fields(tokens))}
 
     def ends_tuple(self, field: Field) -> bool:
         return field.closed and field.element == self.grammar.template.order[-1]
@@ -158,7 +165,7 @@ class Reader:
                 return None
             else:
                 values[element] = as_text(spelling)
-        spans = _nearest(places["aspect"], places["opinion"])
+        spans = nearest_spans(places["aspect"], places["opinion"])
         for term, span in zip(TERMS, spans, strict=True):
             if span:
                 values[term] = self._source.text[slice(*span)]
@@ -170,20 +177,3 @@ class Reader:
         """Where a term stands, the places that match it to the letter first."""
         text, written = self._source.text, as_text(spelling)
         return sorted(self._source.occurrences(spelling), key=lambda s: text[slice(*s)] != written)
-
-
-def _nearest(aspects: Sequence[Span], opinions: Sequence[Span]) -> tuple[Span | None, Span | None]:
-    """The aspect and the opinion with the least text between them, apart if they can be."""
-    if not aspects or not opinions:
-        return next(iter(aspects), None), next(iter(opinions), None)
-    ranked = sorted(opinions)
-
-    def distance(pair: tuple[Span, Span]) -> tuple[bool, int]:
-        gap = max(pair[0][0], pair[1][0]) - min(pair[0][1], pair[1][1])
-        return gap < 0, abs(gap)
-
-    def neighbours(aspect: Span) -> list[Span]:
-        index = bisect_left(ranked, aspect)
-        return ranked[max(index - 2, 0) : index + 2]
-
-    return min(((a, opinion) for a in aspects for opinion in neighbours(a)), key=distance)

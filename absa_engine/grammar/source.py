@@ -8,6 +8,7 @@ import regex
 from absa_engine import _native
 from absa_engine.grammar.normalisation import normalise
 from absa_engine.grammar.vocabulary import Vocabulary
+from absa_engine.places import cuts_word
 from absa_engine.schema import Span
 
 # A character is what a reader sees as one: a letter with its accents, or a whole emoji.
@@ -39,9 +40,6 @@ class Source:
     def occurrences(self, term: bytes) -> list[Span]:
         """Where a term stands, leaving out places inside a word if it also stands alone."""
         spans = [(self._offsets[a], self._offsets[b]) for a, b in self.lattice.find(term)]
-        cuts = [self._cuts_word(start) + self._cuts_word(end) for start, end in spans]
+        cuts = [cuts_word(self.text, start) + cuts_word(self.text, end) for start, end in spans]
         fewest = min(cuts, default=0)
         return sorted(span for span, count in zip(spans, cuts, strict=True) if count == fewest)
-
-    def _cuts_word(self, offset: int) -> bool:
-        return 0 < offset < len(self.text) and self.text[offset - 1 : offset + 1].isalnum()

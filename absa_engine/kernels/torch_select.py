@@ -27,10 +27,23 @@ def allowed_logits(logits: Tensor, edges: Edges | None) -> tuple[Tensor, Tensor]
     """Each row's allowed logits in fp32, padded with -inf, and their columns."""
     if edges is None:
         return logits.float(), torch.arange(logits.shape[1], device=logits.device).expand_as(logits)
-    index = edges.offsets[:-1, None] + torch.arange(edges.width, device=logits.device)
+    index, is_padding = _by_row(edges)
+    columns = edges.columns[index]
+    return logits.gather(1, columns).float().masked_fill_(is_padding, -torch.inf), columns
+
+
+def advance(edges: Edges, targets: Tensor, chosen: Tensor) -> Tensor:
+    """Each row's state after its `chosen` column. `targets` has a state for each edge."""
+    index, _ = _by_row(edges)
+    place = (edges.columns[index] == chosen[:, None]).int().argmax(-1, keepdim=True)
+    return targets[index.gather(1, place)[:, 0]]
+
+
+def _by_row(edges: Edges) -> tuple[Tensor, Tensor]:
+    """[rows, width]: each row's edges, padded with its last, and where the padding is."""
+    index = edges.offsets[:-1, None] + torch.arange(edges.width, device=edges.offsets.device)
     ends = edges.offsets[1:, None]
-    columns = edges.columns[torch.minimum(index, ends - 1)]
-    return logits.gather(1, columns).float().masked_fill_(index >= ends, -torch.inf), columns
+    return torch.minimum(index, ends - 1), index >= ends
 
 
 def _entropy(log_probs: Tensor) -> Tensor:

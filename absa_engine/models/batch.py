@@ -1,6 +1,8 @@
 """Packs runs of tokens into the index tensors that a forward takes. This is host work."""
 
+import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -14,6 +16,7 @@ from absa_engine.models.cache import PADDING_SLOT
 # Attention costs in query-key pairs: fetching one key, and starting one more group.
 _KEY_COST = 4
 _GROUP_COST = 2500
+_KEYS_PER_CPU_GROUP = 512  # so that what is fetched stays in the processor's cache
 
 
 class Run(NamedTuple):
@@ -45,24 +48,27 @@ class Batch(NamedTuple):
     cross: Plan | None
 
 
-def pack(runs: Sequence[Run], device: torch.device, *, causal: bool = True) -> Batch:
+def pack(
+    runs: Sequence[Run], device: torch.device, *, causal: bool = True, grouped: bool = True
+) -> Batch:
     """Without `causal`, the runs are whole sequences and their keys are the packed rows."""
     lengths = np.array([len(run.tokens) for run in runs])
     firsts = np.cumsum(lengths) - lengths
     past = np.array([len(run.slots) for run in runs]) - lengths
     positions = np.arange(lengths.sum()) + np.repeat(past - firsts, lengths)
+    plan = partial(_plan, firsts, lengths, device=device, grouped=grouped)
     if causal:
-        own = _plan(firsts, lengths, [run.slots for run in runs], past, device)
+        own = plan([run.slots for run in runs], past)
     else:
         rows = [range(first, first + n) for first, n in zip(firsts, lengths, strict=True)]
-        own = _plan(firsts, lengths, rows, None, device)
+        own = plan(rows, None)
     sources = [run.source for run in runs]
     return Batch(
         as_index(list(chain.from_iterable(run.tokens for run in runs)), device),
         as_index(positions, device),
         as_index([slot for run in runs for slot in run.slots[-len(run.tokens) :]], device),
         own,
-        _plan(firsts, lengths, sources, None, device) if sources[0] else None,
+        plan(sources, None) if sources[0] else None,
     )
 
 
@@ -76,11 +82,16 @@ def _plan(
     keys: Sequence[Sequence[int]],
     past: NDArray[np.int64] | None,
     device: torch.device,
+    grouped: bool,
 ) -> Plan:
     """With `past`, a query sees the keys up to its own position. Otherwise it sees them all."""
     key_counts = np.array([len(row) for row in keys])
     groups, order, rows_so_far = [], np.empty(lengths.sum(), dtype=np.int64), 0
-    for members in _partition(lengths.tolist(), key_counts.tolist()):
+    partition = [list(range(len(keys)))]
+    if grouped:
+        most_keys = _KEYS_PER_CPU_GROUP if device.type == "cpu" else math.inf
+        partition = _partition(lengths.tolist(), key_counts.tolist(), most_keys)
+    for members in partition:
         steps = np.arange(lengths[members].max())
         real = steps < lengths[members, None]
         # Padding repeats a run's last query, so that no row is wholly masked.
@@ -96,7 +107,9 @@ def _plan(
     return Plan(groups, as_index(order, device))
 
 
-def _partition(lengths: Sequence[int], key_counts: Sequence[int]) -> list[list[int]]:
+def _partition(
+    lengths: Sequence[int], key_counts: Sequence[int], most_keys: float
+) -> list[list[int]]:
     """Group the runs, starting a new group once padding has cost as much as one would."""
     groups: list[list[int]] = []
     widest = longest = needed = 0
@@ -106,7 +119,7 @@ def _partition(lengths: Sequence[int], key_counts: Sequence[int]) -> list[list[i
         widest, longest = max(widest, keys), max(longest, length)
         needed += keys * (_KEY_COST + length)
         padded = (len(groups[-1]) + 1) * widest * (_KEY_COST + longest) if groups else 0
-        if not groups or padded - needed > _GROUP_COST:
+        if not groups or padded - needed > _GROUP_COST or len(groups[-1]) * widest > most_keys:
             groups.append([])
             widest, longest, needed = keys, length, keys * (_KEY_COST + length)
         groups[-1].append(run)

@@ -5,38 +5,39 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-PADDING_SLOT = 0  # all zeros, never given out; masked keys point here
+PADDING_SLOT = 0  # all zeros; masked keys point here
+SCRATCH_SLOT = 1  # padding tokens write here
+_RESERVED = 2
 
 
 class KVCache:
     def __init__(
-        self,
-        layers: int,
-        token_shape: Sequence[int],
-        dtype: torch.dtype,
-        device: torch.device,
-        limit: int | None = None,
+        self, layers: int, token_shape: Sequence[int], dtype: torch.dtype, device: torch.device
     ) -> None:
-        self.limit = limit
         self.layers = [
-            torch.zeros((1, *token_shape), dtype=dtype, device=device) for _ in range(layers)
+            torch.zeros((_RESERVED, *token_shape), dtype=dtype, device=device)
+            for _ in range(layers)
         ]
-        self._users = [1]
-        self._free: list[int] = []
+        self.reset(None)
 
     @property
     def used(self) -> int:
-        return len(self._users) - 1 - len(self._free)
+        return len(self._users) - _RESERVED - len(self._free)
+
+    def reset(self, limit: int | None) -> None:
+        """Forget every slot, and keep the memory. At most `limit` slots will be given out."""
+        self.limit = limit
+        self._users = [1] * _RESERVED
+        self._free: list[int] = []
 
     def grow(self, slots: int) -> None:
         """Make room for this many tokens in all, or for the limit."""
         old = len(self._users)
-        new = 1 + min(slots, self.limit or slots)
-        if new <= old:
-            return
+        new = _RESERVED + min(slots, self.limit or slots)
         for index, layer in enumerate(self.layers):
-            self.layers[index] = _empty_like(layer, new)
-            self.layers[index][:old] = layer
+            if len(layer) < new:
+                self.layers[index] = _empty_like(layer, new)
+                self.layers[index][:old] = layer[:old]
         self._users += [0] * (new - old)
         # Fresh slots go out last: memory that was never written costs nothing on the CPU.
         self._free[:0] = range(new - 1, old - 1, -1)

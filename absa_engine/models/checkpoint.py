@@ -23,6 +23,7 @@ from absa_engine.models.wrappers import check_adapters
 
 DEFAULT_MODEL = Path(__file__).parent.parent / "default_model"
 _EMBEDDING = re.compile(r"\.(shared|embed_tokens|lm_head)(\.base_layer)?\.weight$")
+_MODEL_FILES = ("*.safetensors", "*.bin", "*config.json", "absa_engine.json")
 _DTYPES = {
     name: dtype
     for dtype, names in [
@@ -49,6 +50,13 @@ class Checkpoint:
         except (OSError, ValueError) as error:
             raise ValueError(self._not_found()) from error
         return Path(path) if path else None
+
+    def fingerprint(self) -> str:
+        """Changes when the checkpoint is retrained or calibrated."""
+        folder = Path(self.name)
+        files = sorted(path for kind in _MODEL_FILES for path in folder.glob(kind))
+        stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+        return repr(stamps or self.name)
 
     def load_tokenizer(self) -> Any:
         # Given a folder without these, transformers makes up a tokenizer that knows no words.

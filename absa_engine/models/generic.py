@@ -21,8 +21,8 @@ class GenericModel:
             model.config.get_text_config(), "max_position_embeddings", None
         )
 
-    def new_cache(self, limit: int | None = None) -> KVCache:
-        return KVCache(1, (), torch.int64, self.device, limit)
+    def new_cache(self) -> KVCache:
+        return KVCache(1, (), torch.int64, self.device)
 
     def encode(self, batch: Batch, cache: KVCache) -> None:
         cache.layers[0][batch.slots] = batch.tokens

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 Linear = Callable[[Tensor], Tensor]
 # Makes one function of layers that read the same input. Their outputs lie side by side.
+# `after_relu=True` says that the input is a ReLU's output, which the function may overwrite.
 Binder = Callable[..., Linear]
 
 _LORA_LAYERS = (
@@ -17,10 +18,10 @@ _LORA_LAYERS = (
     "peft.tuners.lora.bnb.Linear4bit",
     "peft.tuners.lora.bnb.Linear8bitLt",
 )
-_TYPICAL_ROWS = 128  # a hint for the packed layout; any number of rows works with it
+TYPICAL_ROWS = 128  # a hint for the packed layout; any number of rows works with it
 
 
-def live(*layers: nn.Module) -> Linear:
+def live(*layers: nn.Module, after_relu: bool = False) -> Linear:
     """Reads the layers' weights on every call, and copies none."""
     parts = [_live_layer(layer) for layer in layers]
     if len(parts) == 1:
@@ -28,16 +29,25 @@ def live(*layers: nn.Module) -> Linear:
     return lambda x: torch.cat([part(x) for part in parts], dim=-1)
 
 
-def frozen(*layers: nn.Module) -> Linear:
+def frozen(*layers: nn.Module, after_relu: bool = False) -> Linear:
     """One GEMM on a copy of the weights, for layers that will not change again."""
+    joined = joined_weights(layers)
+    return live(*layers) if joined is None else packed(*joined)
+
+
+def packed(weight: Tensor, bias: Tensor | None) -> Linear:
+    if _suits_onednn(weight):
+        weight = torch.ops.mkldnn._reorder_linear_weight(weight, TYPICAL_ROWS)
+    return _dense(weight, bias)
+
+
+def joined_weights(layers: Sequence[nn.Module]) -> tuple[Tensor, Tensor | None] | None:
+    """The weight and the bias of the layers as one, unless one of them is more than those."""
     plain = [layer for layer in layers if _is_plain(layer)]
     if len(plain) < len(layers):
-        return live(*layers)
+        return None
     weight = _joined([layer.weight for layer in plain])
-    bias = None if plain[0].bias is None else _joined([layer.bias for layer in plain])
-    if _suits_onednn(weight):
-        weight = torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS)
-    return _dense(weight, bias)
+    return weight, None if plain[0].bias is None else _joined([layer.bias for layer in plain])
 
 
 def _is_plain(layer: nn.Module) -> TypeGuard[nn.Linear]:

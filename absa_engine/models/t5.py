@@ -53,12 +53,13 @@ def _block(block: Any, config: Any, bind: Binder) -> Block:
     attention, dense = first.SelfAttention, last.DenseReluDense
     up = bind(dense.wi_0, dense.wi_1) if config.is_gated_act else bind(dense.wi)
     activation = _FUSED_ACTIVATIONS.get(config.dense_act_fn, dense.act)
+    down = bind(dense.wo, after_relu=config.feed_forward_proj == "relu")
     return Block(
         _norm(first.layer_norm),
         bind(attention.q, attention.k, attention.v),
         bind(attention.o),
         _norm(last.layer_norm),
-        feed_forward(up, activation, bind(dense.wo), gated=config.is_gated_act),
+        feed_forward(up, activation, down, gated=config.is_gated_act),
         _cross_attention(middle[0], bind) if middle else None,
     )
 

@@ -20,7 +20,15 @@ Rotary = Callable[[Tensor], Callable[[Tensor], object]]
 def rms_norm(weight: Tensor, epsilon: float, factor: float = 1.0) -> Function:
     """Takes the fp32 residual stream, and returns the model's own dtype."""
     scale, dtype = weight.detach().float() * factor, weight.dtype
-    return lambda x: F.rms_norm(x, scale.shape, scale, epsilon).to(dtype)
+    if not weight.is_cpu:
+        return lambda x: F.rms_norm(x, scale.shape, scale, epsilon).to(dtype)
+    # On the CPU `rms_norm` is not fused, and takes more passes than this.
+    gain, floor = scale * len(scale) ** 0.5, torch.tensor((epsilon * len(scale)) ** 0.5)
+
+    def norm(x: Tensor) -> Tensor:
+        return (x * gain).div_(torch.linalg.vector_norm(x, dim=-1, keepdim=True).hypot_(floor))
+
+    return norm if dtype == torch.float32 else lambda x: norm(x).to(dtype)
 
 
 def feed_forward(up: Linear, activation: Function, down: Linear, *, gated: bool) -> Function:
@@ -65,33 +73,37 @@ class Stack:
 
     def __call__(self, batch: Batch, cache: KVCache | None, rows: Tensor | None = None) -> Tensor:
         """The final hidden states of `rows`, or of every token."""
+        query, key, dim, _ = self.heads
         shared = batch.positions, self.heads, self.dtype
-        attend = Attention(batch.own, *shared, self.position_bias)
-        attend_source = batch.cross and Attention(batch.cross, *shared)
+        attend = Attention(batch.own, *shared, query + 2 * key, self.position_bias)
+        attend_source = batch.cross and Attention(batch.cross, *shared, query)
         rotate = self.rotary(batch.positions) if self.rotary else None
         x = self.embed(batch.tokens, batch.positions).float()
         for index, block in enumerate(self.blocks):
             heads = self._split_heads(block.query_key_value(self._read(x, block.attention_norm)))
-            queries, keys = (
-                heads[:, : self.heads.query],
-                heads[:, self.heads.query : -self.heads.key],
-            )
             if block.head_norms:
-                queries.copy_(block.head_norms[0](queries.float()))
-                keys.copy_(block.head_norms[1](keys.float()))
+                parts = heads[:, :query], heads[:, query:-key]
+                for part, norm in zip(parts, block.head_norms, strict=True):
+                    part.copy_(norm(part.float()))
             if rotate:
-                rotate(heads[:, : -self.heads.key])
-            keys_values = heads[:, self.heads.query :].unflatten(1, (2, -1))
+                rotate(heads[:, :-key])
+            keys_values = heads[:, query:]
             if cache:
                 keys_values = cache.layers[index].index_copy_(0, batch.slots, keys_values)
-            x = self._add(
-                x, block.attention_output(attend(queries, keys_values)), block.attention_norm
-            )
+            # In the last block, the other tokens have only their keys and values to leave.
+            kept = rows if index + 1 == len(self.blocks) else None
+            if kept is not None:
+                x = x.index_select(0, kept)
+            attended = attend(heads, keys_values, kept)
+            x = self._add(x, block.attention_output(attended), block.attention_norm)
             if (cross := block.cross) and attend_source:
                 queries = self._split_heads(cross.query(self._read(x, cross.norm)))
-                x = self._add(x, cross.output(attend_source(queries, keys_values)), cross.norm)
-            if rows is not None and block is self.blocks[-1]:
-                x = x.index_select(0, rows)  # the others have left their keys and values
+                if kept is not None:
+                    queries = queries.new_zeros(heads.shape[0], query, dim).index_copy_(
+                        0, kept, queries
+                    )
+                attended = attend_source(queries, keys_values, kept)
+                x = self._add(x, cross.output(attended), cross.norm)
             norm = block.feed_forward_norm
             x = self._add(x, block.feed_forward(self._read(x, norm)), norm)
         return self.final_norm(x)
@@ -114,9 +126,9 @@ class Transformer:
     encoder: Stack | None = None
     max_positions: int | None = None
 
-    def new_cache(self, limit: int | None = None) -> KVCache:
-        shape = (2, self.decoder.heads.key, self.decoder.heads.dim)
-        return KVCache(len(self.decoder.blocks), shape, self.decoder.dtype, self.device, limit)
+    def new_cache(self) -> KVCache:
+        shape = (2 * self.decoder.heads.key, self.decoder.heads.dim)
+        return KVCache(len(self.decoder.blocks), shape, self.decoder.dtype, self.device)
 
     def encode(self, batch: Batch, cache: KVCache) -> None:
         """Write the keys and values that cross-attention will read to the batch's slots."""

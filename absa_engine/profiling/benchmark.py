@@ -12,12 +12,13 @@ from multiprocessing import get_context
 from tqdm.auto import tqdm
 
 from absa_engine.metrics import score
-from absa_engine.profiling.tables import markdown
 from absa_engine.schema import Example, Prediction
+from absa_engine.tables import markdown
 
 # Texts and a batch size in, predictions out.
 Extract = Callable[[Sequence[str], int], list[Prediction]]
 
+_CLEARLY_SLOWER = 1.15
 _WARM_UP = ["the soup was cold , but the staff made up for it .", "lovely view ."]
 
 
@@ -40,26 +41,36 @@ class Result:
 
 
 def compare(
-    contenders: Sequence[Contender], examples: Sequence[Example], runs: int
+    contenders: Sequence[Contender],
+    examples: Sequence[Example],
+    runs: int,
+    *,
+    one_at_a_time: bool = False,
 ) -> list[Result]:
     """Runs alternate between the contenders, so that a slow minute is shared by all."""
     texts = [example.text for example in examples]
-    trials = sum(len(one.batch_sizes) for one in contenders if len(one.batch_sizes) > 1)
     with ExitStack() as stack:
         # The delay holds the bar back until the first run, so an error in loading stands alone.
-        bar = stack.enter_context(tqdm(total=trials + runs * len(contenders), unit="run", delay=1))
+        bar = stack.enter_context(tqdm(unit="run", delay=1))
 
         def run(process: ProcessPoolExecutor, batch_size: int) -> tuple[float, list[Prediction]]:
-            outcome = process.submit(_timed_run, texts, batch_size).result()
+            outcome = process.submit(_timed_run, texts, batch_size, one_at_a_time).result()
             bar.update()
             return outcome
 
         def best_batch_size(contender: Contender) -> int:
+            if one_at_a_time:
+                return 1
             if len(contender.batch_sizes) == 1:
                 return contender.batch_sizes[0]
             # In a process apart, or the largest trial would set the peak memory.
+            seconds: dict[int, float] = {}
             with _start(contender) as process:
-                return min(contender.batch_sizes, key=lambda size: run(process, size)[0])
+                for size in sorted(contender.batch_sizes, reverse=True):
+                    seconds[size] = run(process, size)[0]
+                    if seconds[size] > _CLEARLY_SLOWER * min(seconds.values()):
+                        break
+            return min(seconds, key=seconds.__getitem__)
 
         sizes = list(map(best_batch_size, contenders))
         processes = [stack.enter_context(_start(contender)) for contender in contenders]
@@ -123,9 +134,12 @@ def _load(contender: Contender) -> None:
     _extract(_WARM_UP, len(_WARM_UP))
 
 
-def _timed_run(texts: Sequence[str], batch_size: int) -> tuple[float, list[Prediction]]:
+def _timed_run(
+    texts: Sequence[str], batch_size: int, one_at_a_time: bool
+) -> tuple[float, list[Prediction]]:
+    calls = [[text] for text in texts] if one_at_a_time else [texts]
     start = time.perf_counter()
-    predictions = _extract(texts, batch_size)
+    predictions = [one for call in calls for one in _extract(call, batch_size)]
     return time.perf_counter() - start, predictions
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from absa_engine.decoding.beam import Beam
 from absa_engine.decoding.options import MAX_NEW_TOKENS
 from absa_engine.engine import Engine
 from absa_engine.grammar.config import CONFIG_NAME, Config
@@ -27,6 +28,11 @@ class Setup:
     @property
     def max_new_tokens(self) -> int:
         return self.decoding.get("max_new_tokens", MAX_NEW_TOKENS)
+
+    @property
+    def beams(self) -> int:
+        strategy = self.decoding.get("strategy")
+        return strategy.width if isinstance(strategy, Beam) else 1
 
     def checkpoint(self) -> Checkpoint:
         silence_loading()
@@ -58,8 +64,9 @@ def load_generate(setup: Setup) -> Extract:
     start = grammar.prompter.answer_start(conventions, language, constrained=False)
 
     def generate(prompts: Sequence[list[int]], size: int) -> list[list[int]]:
+        vocabulary, limit = grammar.vocabulary, setup.max_new_tokens
         return generate_plainly(
-            model, prompts, start, grammar.vocabulary, size, setup.max_new_tokens
+            model, prompts, start, vocabulary, size, limit, num_beams=setup.beams
         )
 
     return peer(grammar, generate, conventions, language)

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from itertools import product
 from pathlib import Path
 from statistics import fmean
@@ -11,10 +11,10 @@ from typing import Any
 
 from absa_engine.data import read_dataset
 from absa_engine.engine import Engine
-from absa_engine.metrics import score
+from absa_engine.metrics import as_smid_keeps, score
 from absa_engine.profiling.intervals import half_interval, plus_minus
-from absa_engine.profiling.tables import markdown
-from absa_engine.schema import POLARITIES, Example, task_elements
+from absa_engine.schema import Example, task_elements
+from absa_engine.tables import markdown
 from absa_engine.training.fine_tuning import train
 from absa_engine.training.recipes import Recipe, get_recipe
 from absa_engine.training.run_folder import RunFolder
@@ -86,11 +86,7 @@ def _read(folder: Path, split: str) -> list[Example]:
     files = sorted(folder.glob(f"{split}.*"))
     if len(files) != 1:
         raise ValueError(f"{folder} must hold one {split} file, such as {split}.xml.")
-    examples = (
-        replace(example, tuples=[one for one in example.tuples if one.polarity in POLARITIES])
-        for example in read_dataset(files[0])
-    )
-    return [example for example in examples if example.tuples]
+    return as_smid_keeps(read_dataset(files[0]))
 
 
 def _scores(

@@ -20,8 +20,8 @@ from absa_engine.grammar.built_in import get_template
 from absa_engine.grammar.config import Config
 from absa_engine.metrics import score
 from absa_engine.profiling.intervals import half_interval, plus_minus
-from absa_engine.profiling.tables import markdown
 from absa_engine.schema import TASKS, Example
+from absa_engine.tables import markdown
 
 SEEDS = 5
 

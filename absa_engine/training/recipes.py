@@ -56,6 +56,16 @@ class Recipe:
 
 RECIPES = {
     "default": Recipe(),
+    # The embedded model. At rank 16 its adapter takes 13 MB in float16.
+    "t5-base-lora": Recipe(
+        "google-t5/t5-base",
+        method="lora",
+        learning_rate=1e-3,
+        warmup=0.03,
+        epochs=3,
+        select_by="last",
+        precision="bfloat16",
+    ),
     # Šmíd et al. (2025), section 4.4.
     "mt5": Recipe("google/mt5-large", "markers", "full", "adafactor", 1e-4, "constant", epochs=20),
     "mbart": Recipe(

@@ -6,7 +6,7 @@ from math import prod
 import pytest
 
 from absa_engine import Hybrid, SentimentTuple, Template, get_template
-from absa_engine.decoding import loop, step
+from absa_engine.decoding.runner import Runner
 from absa_engine.decoding.spans import SPANS, covered_elements
 from absa_engine.schema import ELEMENTS
 from tests.builders import quad, values
@@ -173,10 +173,8 @@ def test_a_term_that_goes_on_after_its_vote_triggers_nothing_again(decode):
 
 
 def test_samples_that_agree_share_one_lane(decode, monkeypatch):
-    lanes = []
-    monkeypatch.setattr(
-        loop, "run_step", lambda *given: lanes.append(len(given[2])) or step.run_step(*given)
-    )
+    lanes, step = [], Runner.step
+    monkeypatch.setattr(Runner, "step", lambda *given: lanes.append(len(given[1])) or step(*given))
     engine = scripted_engine({(quad("soup"),): 0.55, (quad("fish"),): 0.45})
     decode(engine, [0.1] * 25 + [0.9] * 25)
     assert max(lanes) == 2

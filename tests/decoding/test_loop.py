@@ -6,9 +6,10 @@ import pytest
 import torch
 
 from absa_engine import Beam, Consensus, Engine, Greedy, Hybrid, MultiView, Sample, SelfConsistency
-from absa_engine.decoding import loop, step
+from absa_engine.decoding import runner
 from absa_engine.decoding.lane import Lane
 from absa_engine.decoding.spans import SPANS
+from absa_engine.models import linear
 from absa_engine.models.transformer import Transformer
 from absa_engine.profiling.contenders import generate_plainly
 from tests import reference
@@ -160,17 +161,18 @@ def test_smallest_cache(model, strategy):
 @pytest.mark.parametrize("strategy", [Greedy(), Hybrid()])
 def test_drafts_save_steps_and_change_nothing(model, strategy, monkeypatch):
     engine, steps = engine_for(model, template="tree"), []
-    monkeypatch.setattr(loop, "run_step", lambda *given: steps.append(step.run_step(*given)))
+    step = runner.Runner.step
+    monkeypatch.setattr(runner.Runner, "step", lambda *given: steps.append(step(*given)))
     drafted, drafted_steps = answers(engine, strategy=strategy, batch_size=1), len(steps)
-    monkeypatch.setattr(Lane, "_draft", lambda lane, boldly: None)
+    monkeypatch.setattr(Lane, "_draft", lambda lane, least_chance: None)
     assert answers(engine, strategy=strategy, batch_size=1) == drafted
     assert drafted_steps < len(steps) - drafted_steps
 
 
 def test_restricted_output_layer_changes_nothing(model, monkeypatch):
-    engine, edges = engine_for(model), step._edges
+    engine, part_for = engine_for(model), runner.part_for
     restricted = answers(engine)
-    monkeypatch.setattr(step, "_edges", lambda allowed, _, device: edges(allowed, False, device))
+    monkeypatch.setattr(runner, "part_for", lambda *given, **_: part_for(*given, restrict=False))
     assert answers(engine) == restricted
 
 
@@ -191,3 +193,29 @@ def test_every_choice_around_rollbacks_equals_a_cache_free_run(model, span, monk
     assert engine.extract(text, strategy=strategy, max_new_tokens=LIMIT)[0].rollbacks
     assert checked
     assert all(checked)
+
+
+def test_a_batch_that_runs_out_of_memory_shrinks_and_goes_on(model, monkeypatch):
+    engine, step, widths, room = engine_for(model), runner.Runner.step, [], 2
+    expected = answers(engine, strategy=Sample())
+
+    def cramped(self, lanes, *rest):
+        widths.append(len(lanes))
+        if len(lanes) > room and len(widths) > 3:
+            raise torch.OutOfMemoryError
+        step(self, lanes, *rest)
+
+    monkeypatch.setattr(runner.Runner, "step", cramped)
+    assert answers(engine, strategy=Sample()) == expected
+    assert widths[3] > room >= max(widths[4:])
+    room = 0
+    with pytest.raises(torch.OutOfMemoryError):
+        answers(engine)
+
+
+def test_a_kept_cache_serves_calls_of_any_size(model):
+    live, frozen = engine_for(model), engine_for(model)
+    frozen.runtime.freeze(linear.frozen)
+    for texts, limit in [(TEXTS[:1], None), (TEXTS, None), (TEXTS[1:3], 90), (TEXTS, None)]:
+        frozen.max_cache_tokens = limit
+        assert answers(frozen, texts) == answers(live, texts)

@@ -19,6 +19,7 @@ from absa_engine import (
 )
 from absa_engine.models.transformer import Transformer
 from tests import reference
+from absa_engine.decoding.runner import Runner
 from tests.builders import TEXTS, engine_for, quad, tiny_model, values
 from tests.scripted import fix_draws, scripted_engine
 
@@ -178,3 +179,14 @@ def test_the_constraint_takes_over_where_the_reasoning_ends():
 def test_bad_settings(kind, bad):
     with pytest.raises(ValueError, match=f"{kind.__name__}'s {next(iter(bad))}"):
         kind(**bad)
+
+
+def test_hopeless_beams_are_dropped_under_a_constraint(monkeypatch):
+    engine = scripted_engine({(quad("soup"),): 0.6, (quad("rice"),): 0.399, (quad("fish"),): 0.001})
+    widths, step = [], Runner.step
+    monkeypatch.setattr(Runner, "step", lambda *given: widths.append(len(given[1])) or step(*given))
+    text = "good soup, rice and fish"
+    [pruned] = engine.extract(text, strategy=Beam(5))
+    assert max(widths) == 2
+    assert engine.extract(text, strategy=Beam(5, margin=float("inf"))) == [pruned]
+    assert max(widths) == 5

@@ -4,18 +4,26 @@ from itertools import product
 
 import pytest
 
-from absa_engine import read_dataset
+from absa_engine import read_dataset, score
 from absa_engine.grammar.reader import Reader
+from absa_engine.metrics import as_smid_keeps
 from absa_engine.schema import POLARITIES, TASKS, category_key, term_key
 from tests import builders
 from tests.grammar.test_automaton import assert_slices
 
-pytestmark = pytest.mark.full
+pytestmark = [pytest.mark.full, pytest.mark.filterwarnings("ignore:.*not in their text")]
+
+LANGUAGES = ["en", "es", "fr", "nl", "ru", "tr"]
+SMID_TABLE_3 = {
+    "train": ([1800, 1863, 1559, 1549, 3289, 1108], [2266, 2455, 2276, 1676, 3697, 1386]),
+    "dev": ([200, 207, 174, 173, 366, 124], [241, 265, 254, 184, 392, 149]),
+    "test": ([676, 881, 694, 575, 1209, 144], [859, 1072, 954, 613, 1300, 159]),
+}
 
 
 @pytest.fixture(scope="module")
 def datasets(assets):
-    files = [*(assets / "data").rglob("*.txt"), *(assets / "data").rglob("*.xml")]
+    files = [path for path in (assets / "data").glob("*/**/*") if path.is_file()]
     return {path.relative_to(assets / "data").as_posix(): read_dataset(path) for path in files}
 
 
@@ -69,7 +77,39 @@ def test_gold_targets_are_accepted(datasets, kind, template):
         ("aste-v2/14lap/test.txt", 328, 543),
         ("en-Phone/test.txt", 1061, 2344),
         ("semeval2016/en/test.xml", 676, 859),
+        ("semeval2016/nl/test.xml", 575, 613),
+        ("semeval2016/tr/test.xml", 144, 159),
+        ("acos-tsv/restaurant/test.tsv", 583, 916),
+        ("acos-tsv/laptop/test.tsv", 816, 1161),
+        ("pyabsa-jsonl/restaurant16/test.jsonl", 583, 916),
+        *(
+            (f"semeval2016-smid/{language}/{split}.xml", *pair)
+            for split, counts in SMID_TABLE_3.items()
+            for language, *pair in zip(LANGUAGES, *counts, strict=True)
+        ),
     ],
 )
 def test_published_counts(datasets, name, texts, tuples):
     assert (len(datasets[name]), sum(len(one.tuples) for one in datasets[name])) == (texts, tuples)
+
+
+def test_counts_under_smids_convention(datasets):
+    kept = [as_smid_keeps(datasets[f"semeval2016-smid/{name}/test.xml"]) for name in LANGUAGES]
+    assert list(map(len, kept)) == [587, 677, 583, 450, 905, 124]
+    assert [sum(len(one.tuples) for one in own) for own in kept] == [859, 1066, 953, 613, 1293, 159]
+    assert [len(datasets[f"m-absa/restaurant/{name}/test.txt"]) for name in ("de", "zh")] == [
+        544
+    ] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "original"),
+    [
+        ("acos-tsv/restaurant/test.tsv", "acos/rest16/test.txt"),
+        ("acos-tsv/laptop/test.tsv", "acos/laptop16/test.txt"),
+        ("pyabsa-jsonl/restaurant16/test.jsonl", "acos/rest16/test.txt"),
+    ],
+)
+def test_three_forms_of_one_data_set_agree(datasets, name, original):
+    found = score(datasets[name], datasets[original])
+    assert found.predicted == found.gold >= found.correct >= found.gold - 1

@@ -2,9 +2,6 @@ import pytest
 import torch
 from peft import LoraConfig, PromptTuningConfig, get_peft_model
 
-from absa_engine.decoding.step import Rows, device_step
-from absa_engine.decoding.strategy import Needs
-from absa_engine.kernels import Edges, Sampler
 from absa_engine.models import linear
 from absa_engine.models.batch import Run, pack
 from absa_engine.models.cache import SlotTable
@@ -141,20 +138,6 @@ def test_forced_tokens_at_once_or_singly(family):
     singly = start(weights)
     assert_matches([singly.feed([token]) for token in ANSWER[:3]][-1], weights, ANSWER[:3])
     assert_matches(start(weights).feed(ANSWER[:3]), weights, ANSWER[:3])
-
-
-@pytest.mark.parametrize("family", ["t5", "bart", "llama"])
-def test_device_step_reads_nothing_on_the_host(family):
-    """Tensors on the meta device have shapes but no values, so any read would raise."""
-    sequence = start(tiny_model(family).to("meta"))
-    batch = pack([sequence.run(ANSWER)], torch.device("meta"))
-    rows, offsets, columns, tokens = (
-        torch.empty(size, dtype=torch.int64, device="meta") for size in (2, 3, 9, 7)
-    )
-    part = Rows(2, Edges(offsets, columns, 5), tokens, torch.empty(2, 4, 2, device="meta"))
-    needs = Needs(3, sampler=Sampler(0.9, 2, 0.9), samples=4)
-    [results] = device_step(sequence.model, sequence.cache, batch, rows, [part], needs)
-    assert [tuple(result.shape) for result in results] == [(2,), (2, 3), (2, 3), (2, 4), (2, 4)]
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def adapter(request, tmp_path):
 @pytest.mark.parametrize("quantize", ["nf4", "int8"])
 @torch.no_grad()
 def test_logits_follow_the_quantised_model_with_its_adapter_live(adapter, quantize):
-    weights = adapter.load_model("cpu", quantize=quantize)
+    weights = adapter.load_model("cpu", quantize=quantize)  # bitsandbytes, as int8 is on a GPU
     ours = start(weights).feed(ANSWER)
     theirs = reference.next_logits(weights, PROMPT, ANSWER)
     with weights.disable_adapter():

@@ -1,0 +1,51 @@
+"""Answers a chunk of texts, so that one bad text costs no other its answer."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from absa_engine.data.outputs import Answer, as_answer, failed
+from absa_engine.texts import BadTextError, as_text, check_text
+
+if TYPE_CHECKING:
+    from absa_engine.engine import Engine
+
+Item = TypeVar("Item")
+# Enough to keep the batch full, and little enough that an interrupt loses seconds.
+_CHUNK_CHARACTERS = 32_000
+_CHUNK_ROWS = 512
+
+
+def chunked(sized: Iterable[tuple[Item, int]]) -> Iterator[list[Item]]:
+    """Each item comes with its text's length."""
+    chunk, characters = [], 0
+    for item, length in sized:
+        chunk.append(item)
+        characters += length
+        if characters >= _CHUNK_CHARACTERS or len(chunk) == _CHUNK_ROWS:
+            yield chunk
+            chunk, characters = [], 0
+    if chunk:
+        yield chunk
+
+
+def answer_chunk(
+    engine: "Engine", values: Sequence[Any], options: Mapping[str, Any]
+) -> list[Answer]:
+    """`options` go to `extract`."""
+    texts, errors = [], {}
+    for row, value in enumerate(values):
+        try:
+            check_text(text := as_text(value), split=options.get("split", False))
+        except BadTextError as error:
+            text, errors[row] = "", failed(error)
+        texts.append(text)
+    return [errors.get(row, one) for row, one in enumerate(_answers(engine, texts, options))]
+
+
+def _answers(engine: "Engine", texts: Sequence[str], options: Mapping[str, Any]) -> list[Answer]:
+    try:
+        return list(map(as_answer, engine.extract(texts, **options)))
+    except BadTextError as error:
+        if not (half := len(texts) // 2):
+            return [failed(error)]
+        return _answers(engine, texts[:half], options) + _answers(engine, texts[half:], options)

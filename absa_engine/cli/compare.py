@@ -1,0 +1,36 @@
+"""Test whether two files of predictions differ in F1 by more than chance."""
+
+import json
+from argparse import ArgumentParser, Namespace
+
+from absa_engine.cli import evaluate, options
+from absa_engine.data import read_dataset, read_predictions
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", help=options.DATA_SET)
+    parser.add_argument("predictions", nargs=2, help="JSON Lines, as predict writes them")
+    parser.add_argument("--model", help="whose tokenizer --convention mvp uses")
+    options.add_group(parser, "scoring", evaluate.SCORING)
+
+
+def run(arguments: Namespace) -> None:
+    from absa_engine.evaluation.significance import paired_test
+
+    examples = read_dataset(arguments.file, encoding=arguments.encoding)
+    first, second = (
+        evaluate.compared(arguments, read_predictions(path), examples)
+        for path in arguments.predictions
+    )
+    found = paired_test(first, second)
+    figures = {
+        "first": first.score.f1,
+        "second": second.score.f1,
+        "difference": found.f1,
+        "interval": found.interval,
+        "p_value": found.p_value,
+    }
+    if arguments.json:
+        print(json.dumps(figures))
+    else:
+        evaluate.print_figures(figures)

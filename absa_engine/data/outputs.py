@@ -1,0 +1,202 @@
+"""Writes each input row with its answer, as JSON Lines, CSV, Parquet or a table to read."""
+
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+from absa_engine.schema import ELEMENTS, TERMS, Prediction
+from absa_engine.tables import printable
+
+# One row's tuples, as plain data. "reasoning" and "error" are there only where they say something.
+Answer = dict[str, Any]
+_Results = Iterable[tuple[Mapping[str, Any], str, Answer]]  # a row's cells, its text, its answer
+
+_ANSWER_KEYS = ("tuples", "truncated", "reasoning", "error")
+_SPAN_COLUMNS = tuple(f"{term}_{end}" for term in TERMS for end in ("start", "end"))
+_TUPLE_COLUMNS = (*ELEMENTS, *_SPAN_COLUMNS, "confidence")
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
+_SIGNED_NUMBER = re.compile(r"[-+][0-9]+([.,][0-9]+)?")
+_ROWS_IN_A_GROUP = 10_000
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The input's columns, with the kinds of value that each holds."""
+
+    kinds: Mapping[str, set[type]]
+    text_column: str
+    types: Mapping[str, Any]  # Arrow's, where the input has them
+
+    def names_beside(self, ours: Iterable[str]) -> dict[str, str]:
+        """Each column's name in the output. One that we need too gets input_ before it."""
+        taken, names = set(ours), {}
+        for name in self.kinds:
+            new = name
+            while new.casefold() in taken or (new != name and new in self.kinds):
+                new = f"input_{new}"
+            names[name] = new
+        return names
+
+    def beside_text(self) -> dict[str, str]:
+        """For the forms that always have a `text`, which needs no second copy."""
+        names = self.names_beside(["text", *_ANSWER_KEYS])
+        if self.text_column.casefold() == "text":
+            names.pop(self.text_column, None)
+        return names
+
+
+def as_answer(prediction: Prediction) -> Answer:
+    answer = {"tuples": list(map(vars, prediction.tuples)), "truncated": prediction.truncated}
+    return answer | {"reasoning": prediction.reasoning} if prediction.reasoning else answer
+
+
+def failed(error: object) -> Answer:
+    return {"tuples": [], "truncated": False, "error": str(error)}
+
+
+def form_of(path: Path) -> str:
+    suffix = path.suffix.lower()[1:]
+    if suffix in ("xlsx", "xls", "ods"):
+        raise ValueError(f"Workbooks are not written. Name {path.stem}.csv, which opens in one.")
+    return suffix if suffix in ("csv", "tsv", "parquet") else "jsonl"
+
+
+def json_line(record: object) -> bytes:
+    # A lone surrogate from a JSON input becomes the escape that it was read from.
+    return (json.dumps(record, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
+
+
+def answer_types() -> dict[str, Any]:
+    import pyarrow as pa
+
+    spans = {f"{term}_span": pa.list_(pa.int64()) for term in TERMS}
+    one = pa.struct(dict.fromkeys(ELEMENTS, pa.string()) | spans | {"confidence": pa.float64()})
+    kinds = pa.list_(one), pa.bool_(), pa.string(), pa.string()
+    return dict(zip(_ANSWER_KEYS, kinds, strict=True))
+
+
+def _write_json_lines(file: IO[bytes], layout: Layout, results: _Results) -> None:
+    names = layout.beside_text()
+    for cells, text, answer in results:
+        kept = {names[name]: _plain(value) for name, value in cells.items() if name in names}
+        file.write(json_line(kept | {"text": text} | answer))
+
+
+def _write_delimited(file: IO[bytes], layout: Layout, results: _Results, separator: str) -> None:
+    """A row for each tuple, and one for a text that has none."""
+    ours = ["row", *_TUPLE_COLUMNS, "truncated", "error"]
+    names = layout.names_beside(ours)
+    # Excel reads UTF-8 only after a byte-order mark.
+    stream = io.TextIOWrapper(file, "utf-8-sig", "replace", newline="")
+    # With all text in quotes, a spreadsheet that splits at semicolons finds no new cell in it.
+    writer = csv.writer(stream, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(map(_inert, [ours[0], *names.values(), *ours[1:]]))
+    for number, (cells, _, answer) in enumerate(results, start=1):
+        kept = [number, *(_inert(cells.get(name)) for name in names)]
+        for one in answer["tuples"] or [{}]:
+            spans = (end for term in TERMS for end in one.get(f"{term}_span") or (None, None))
+            rest = one.get("confidence"), answer["truncated"], answer.get("error")
+            writer.writerow([*kept, *map(_inert, [*map(one.get, ELEMENTS), *spans, *rest])])
+    stream.detach()
+
+
+def _write_parquet(file: IO[bytes], layout: Layout, results: _Results) -> None:
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    names = layout.beside_text()
+    simple: list[tuple[set[type], Any]] = [
+        ({bool}, pa.bool_()),
+        ({int}, pa.int64()),
+        ({int, float}, pa.float64()),
+    ]
+    types = {
+        name: next((kind for kinds, kind in simple if set() < layout.kinds[name] <= kinds), None)
+        for name in names
+    } | dict(layout.types)
+    columns = {new: types[name] or pa.string() for name, new in names.items()}
+    schema = pa.schema(columns | {"text": pa.string()} | answer_types())
+
+    def record(cells: Mapping[str, Any], text: str, answer: Answer) -> dict[str, Any]:
+        kept = {
+            new: cells.get(name) if types[name] else _as_string(cells.get(name))
+            for name, new in names.items()
+        }
+        return kept | {"text": _as_string(text)} | answer
+
+    records = (record(*result) for result in results)
+    with parquet.ParquetWriter(file, schema) as writer:
+        for group in _groups(records, _ROWS_IN_A_GROUP):
+            writer.write_table(pa.Table.from_pylist(group, schema))
+
+
+def _write_table(file: IO[bytes], layout: Layout, results: _Results) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    stream = io.TextIOWrapper(file, "utf-8", newline="")
+    console = Console(file=stream)
+    for group in _groups(results, 50):
+        table = Table("text", *ELEMENTS, "confidence", box=box.SIMPLE_HEAD)
+        for column in table.columns:
+            column.overflow = "fold"
+        for _, text, answer in group:
+            rows = [
+                [*(one[name] or "-" for name in ELEMENTS), f"{one['confidence']:.2f}"]
+                for one in answer["tuples"]
+            ] or [["(error)" if "error" in answer else "(none)"]]
+            for index, row in enumerate(rows + [["(cut short)"]] * answer["truncated"]):
+                table.add_row(*(Text(printable(cell)) for cell in ["" if index else text, *row]))
+        console.print(table)
+    stream.detach()
+
+
+WRITERS: dict[str, Callable[[IO[bytes], Layout, _Results], None]] = {
+    "jsonl": _write_json_lines,
+    "csv": partial(_write_delimited, separator=","),
+    "tsv": partial(_write_delimited, separator="\t"),
+    "parquet": _write_parquet,
+    "table": _write_table,
+}
+
+
+def _groups(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
+    remaining = iter(items)
+    while group := list(islice(remaining, size)):
+        yield group
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it: NaN is missing, and a date or a decimal is text."""
+    if isinstance(value, dict):
+        return {str(name): _plain(inner) for name, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def _as_string(value: Any) -> str | None:
+    if (plain := _plain(value)) is None:
+        return None
+    text = plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+    return text.encode(errors="replace").decode()
+
+
+def _inert(value: Any) -> Any:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    if isinstance(value, int | float) and value == value:
+        return value
+    text = _as_string(value) or ""
+    return f"'{text}" if _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text

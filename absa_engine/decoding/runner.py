@@ -1,0 +1,116 @@
+"""The host's part of a step: lanes to index tensors of exact sizes, and results to choices."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from absa_engine.decoding import drafts, draws
+from absa_engine.decoding.lane import Choice, Lane
+from absa_engine.decoding.step import Part, Step, device_step
+from absa_engine.decoding.strategy import Needs
+from absa_engine.decoding.trace import Trace
+from absa_engine.kernels import Edges
+from absa_engine.models.backbone import Backbone
+from absa_engine.models.batch import Run, as_index, pack
+
+
+class Place(NamedTuple):
+    """A position at which the model has a choice."""
+
+    lane: Lane
+    position: int
+    row: int  # of the packed tokens
+    allowed: NDArray[np.int32] | None
+
+
+class Runner:
+    """A model with its cache, whose memory serves one call after another."""
+
+    def __init__(self, model: Backbone) -> None:
+        self.model, self.cache = model, model.new_cache()
+        # glibc hands large blocks back to the system until it has seen a larger one freed. Every
+        # layer's activations would then be page-faulted in afresh, which costs a tenth of the time.
+        torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
+
+    def free_memory(self) -> None:
+        self.cache = self.model.new_cache()
+
+    def step(self, lanes: Sequence[Lane], needs: Needs, trace: Trace) -> None:
+        """Give each lane its next choice, and those along its draft."""
+        with trace.phase("automaton"):
+            runs, groups = _next_runs(lanes)
+        with trace.forward(lanes, runs):
+            results = self._compute(runs, groups, needs, trace)
+        with trace.phase("select"):
+            for places, tensors in zip(groups, results, strict=True):
+                columns = (tensor.tolist() for tensor in tensors.values())
+                for place, *values in zip(places, *columns, strict=False):  # which may be padded
+                    _record(place, **dict(zip(tensors, values, strict=True)))
+
+    def _compute(
+        self, runs: Sequence[Run], groups: Sequence[list[Place]], needs: Needs, trace: Trace
+    ) -> list[dict[str, Tensor]]:
+        device = self.model.device
+        rows = as_index([place.row for places in groups for place in places], device)
+        restrict = not needs.whole_row_entropy
+        parts = [part_for(places, needs, device, restrict=restrict) for places in groups]
+        step = Step(pack(runs, device), rows, parts)
+        return device_step(self.model, self.cache, step, needs, trace)
+
+
+def part_for(
+    places: Sequence[Place], needs: Needs, device: torch.device, *, restrict: bool
+) -> Part:
+    """With `restrict`, the output layer is computed only for the tokens that some row allows."""
+    edges = tokens = uniform = None
+    if allowed := [place.allowed for place in places if place.allowed is not None]:
+        counts = [len(row) for row in allowed]
+        columns: NDArray[np.integer] = np.concatenate(allowed)
+        if restrict:
+            distinct, columns = np.unique(columns, return_inverse=True)
+            tokens = as_index(distinct, device)
+        offsets = as_index(np.cumsum([0, *counts]), device)
+        edges = Edges(offsets, as_index(columns, device), max(counts))
+    if needs.sampler:
+        numbers = [draws.uniform(place.lane.key, place.position, needs.samples) for place in places]
+        uniform = torch.from_numpy(np.stack(numbers)).to(device)
+    return Part(len(places), edges, tokens, draws=uniform)
+
+
+def _next_runs(lanes: Sequence[Lane]) -> tuple[list[Run], list[list[Place]]]:
+    """The places come in up to two groups: the constrained and the free."""
+    runs, end, least_chance = [], -1, drafts.least_chance(len(lanes))
+    by_kind: dict[bool, list[Place]] = {}
+    for lane in lanes:
+        runs.append(lane.next_run(least_chance))
+        end += len(runs[-1].tokens)
+        for position in lane.open_positions():
+            allowed, row = lane.allowed(position), end - lane.distance_to_end(position)
+            by_kind.setdefault(allowed is None, []).append(Place(lane, position, row, allowed))
+    return runs, list(by_kind.values())
+
+
+def _record(
+    place: Place,
+    entropy: float,
+    tokens: list[int],
+    log_probs: list[float],
+    state: int | None = None,
+    drawn_tokens: Sequence[int] = (),
+    drawn_log_probs: Sequence[float] = (),
+) -> None:
+    if not math.isnan(entropy):
+        found = len(tokens) - tokens.count(-1)
+        drawn = list(zip(drawn_tokens, drawn_log_probs, strict=True))
+        choice = Choice(tokens[:found], log_probs[:found], entropy, drawn, state)
+        place.lane.record(place.position, choice)
+    elif place.position == place.lane.position:  # a draft's choice may never be needed
+        raise ValueError(
+            "The model's logits are NaN or infinite for the allowed tokens. Check its weights, "
+            "and if it runs in float16, where T5 overflows, use float32 or bfloat16."
+        )

@@ -1,0 +1,1 @@
+"""Scores, their uncertainty, and what went wrong. Nothing here needs torch."""

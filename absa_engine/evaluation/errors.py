@@ -1,0 +1,123 @@
+"""The error analysis of Šmíd et al. (2025): which element of a wrong tuple is wrong, and how."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from absa_engine.metrics import compare
+from absa_engine.schema import TERMS, Example, SentimentTuple, term_key, tuple_key
+from absa_engine.tables import Table, printable
+
+
+@dataclass(frozen=True)
+class Error:
+    text: str
+    gold: str | None
+    predicted: str | None
+
+
+# By element, or "tuple", and by kind.
+Errors = dict[tuple[str, str], list[Error]]
+_Match = tuple[SentimentTuple | None, SentimentTuple | None]
+
+
+def find_errors(
+    predictions: Iterable[Example], examples: Iterable[Example], task: str | None = None
+) -> Errors:
+    """Wrong tuples are paired with the missed ones that share the most with them."""
+    predictions, examples = list(predictions), list(examples)
+    elements = compare(predictions, examples, task=task, check_categories=False).elements
+    errors: Errors = defaultdict(list)
+    for prediction, example in zip(predictions, examples, strict=True):
+        for gold, found in _matches(prediction, example, elements):
+            if gold is None or found is None:
+                error = Error(example.text, _shown(gold, elements), _shown(found, elements))
+                errors["tuple", "missed" if gold else "extra"].append(error)
+                continue
+            for name in elements:
+                if tuple_key(gold, [name]) != tuple_key(found, [name]):
+                    error = Error(example.text, getattr(gold, name), getattr(found, name))
+                    errors[name, _kind(name, error)].append(error)
+    order = [*elements, "tuple"]
+    return dict(sorted(errors.items(), key=lambda one: (order.index(one[0][0]), -len(one[1]))))
+
+
+def as_table(errors: Errors) -> Table:
+    """With the error in the shortest text as each kind's example."""
+    rows = []
+    for (element, kind), own in errors.items():
+        one = min(own, key=lambda error: len(error.text))
+        example = (printable(value or "-") for value in (one.text, one.gold, one.predicted))
+        rows.append([element, kind, str(len(own)), *example])
+    return Table(["element", "error", "count", "example", "gold", "predicted"], rows)
+
+
+def plot(errors: Errors, path: str | Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure((7, 1.2 + 0.3 * len(errors)), layout="constrained")
+    axes, elements = figure.subplots(), list(dict.fromkeys(element for element, _ in errors))
+    bars = axes.barh(
+        [f"{element}: {kind}" for element, kind in errors],
+        list(map(len, errors.values())),
+        color=[f"C{elements.index(element)}" for element, _ in errors],
+    )
+    axes.bar_label(bars, padding=3)
+    axes.set_xlabel("errors")
+    axes.margins(x=0.08)
+    axes.invert_yaxis()
+    figure.savefig(path, dpi=150)
+
+
+def _matches(prediction: Example, example: Example, elements: Sequence[str]) -> Iterator[_Match]:
+    predicted, gold = (
+        {tuple_key(one, elements): one for one in side.tuples} for side in (prediction, example)
+    )
+    for key in predicted.keys() & gold.keys():
+        del predicted[key], gold[key]
+    likeness = {(a, b): _likeness(gold[a], predicted[b], elements) for a in gold for b in predicted}
+    for a, b in sorted(likeness, key=lambda pair: -likeness[pair]):
+        if likeness[a, b] and a in gold and b in predicted:
+            yield gold.pop(a), predicted.pop(b)
+    yield from ((one, None) for one in gold.values())
+    yield from ((None, one) for one in predicted.values())
+
+
+def _likeness(gold: SentimentTuple, found: SentimentTuple, elements: Sequence[str]) -> float:
+    """A shared term says the most, and a shared polarity the least."""
+    total = 0.0
+    for name in elements:
+        if tuple_key(gold, [name]) == tuple_key(found, [name]):
+            total += (
+                0.5 if name == "polarity" else 2 if name in TERMS and getattr(gold, name) else 1
+            )
+        elif name in TERMS and _overlap(getattr(gold, name), getattr(found, name)):
+            total += 1.5
+    return total
+
+
+def _overlap(a: str | None, b: str | None) -> bool:
+    return bool(a and b and (term_key(a) in term_key(b) or term_key(b) in term_key(a)))
+
+
+def _kind(element: str, error: Error) -> str:
+    gold, predicted = error.gold, error.predicted
+    if element == "polarity":
+        return "neutral" if "neutral" in (gold, predicted) else "other"
+    if element == "category":
+        entities = {
+            (one or "").lower().replace("#", " ").split(" ")[0] for one in (gold, predicted)
+        }
+        return "same entity" if len(entities) == 1 else "other entity"
+    if gold is None or predicted is None:
+        return "implicit in gold" if gold is None else "left implicit"
+    if term_key(predicted) not in term_key(error.text):
+        return "not in the text"
+    if _overlap(gold, predicted):
+        return "too short" if len(term_key(predicted)) < len(term_key(gold)) else "too long"
+    return "other term"
+
+
+def _shown(one: SentimentTuple | None, elements: Sequence[str]) -> str | None:
+    return ", ".join(getattr(one, name) or "-" for name in elements) if one else None

@@ -1,0 +1,61 @@
+"""Linear layers in 8-bit integers on x86 processors, through oneDNN.
+
+Weights have a scale for each output, and activations one for each token, so no token's result
+depends on the rest of its batch. A few channels are far larger than the others and would set that
+scale. So inputs and weights are both rotated first, in blocks, which spreads those channels out
+and leaves their product as it was. That cuts the logits' divergence from fp32 to a fifth.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from absa_engine.models import linear
+
+_BLOCK = 32
+
+
+def runs_on(device: torch.device) -> bool:
+    return device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+
+
+def bind(*layers: nn.Module, after_relu: bool = False) -> linear.Linear:
+    """ReLU's outputs need no sign, and are so sparse that a rotation does not pay."""
+    if (joined := linear.joined_weights(layers)) is None:
+        return linear.live(*layers)
+    weight, bias = joined
+    rotate = Tensor.float if after_relu else _rotation(math.gcd(weight.shape[1], _BLOCK))
+    # oneDNN's fast kernels take unsigned activations only.
+    zero_point, levels = (0, 255) if after_relu else (128, 127)
+    product = _integer_product(rotate(weight), 1 / levels, zero_point)
+    largest, to_nearest = torch.tensor(float(levels)), torch.tensor(zero_point + 0.5)
+
+    def forward(x: Tensor) -> Tensor:
+        x = rotate(x)
+        peak = (x if after_relu else x.abs()).amax(-1, keepdim=True).clamp_min_(1e-30)
+        # Torch converts floats to bytes slowly, but to 16-bit integers and on from there fast.
+        result = product(x.mul_(largest / peak).add_(to_nearest).short().byte()).mul_(peak)
+        return result if bias is None else result.add_(bias)
+
+    return forward
+
+
+def _rotation(size: int) -> linear.Linear:
+    """By a Hadamard matrix."""
+    matrix, pair = torch.ones(1, 1), torch.tensor([[1.0, 1.0], [1.0, -1.0]]) / math.sqrt(2)
+    while len(matrix) < size:
+        matrix = torch.kron(matrix, pair)
+    rotate = linear.packed(matrix, None)
+    return lambda x: rotate(x.reshape(-1, size)).view(x.shape)
+
+
+def _integer_product(weight: Tensor, step: float, zero_point: int) -> linear.Linear:
+    # Without VNNI, products are added in pairs in 16 bits, which 8-bit weights would overflow.
+    levels = 127 if torch.cpu._is_vnni_supported() else 63
+    scales = weight.abs().amax(-1).clamp_min(1e-30) / levels
+    whole = (weight / scales[:, None]).round().to(torch.int8)
+    packed = torch.ops.onednn.qlinear_prepack(whole, [linear.TYPICAL_ROWS, weight.shape[1]])
+    operands = step, zero_point, packed, scales, torch.zeros(len(scales), dtype=torch.int64)
+    plain_output = None, 1.0, 0, torch.float32, "none", (), ""
+    return lambda x: torch.ops.onednn.qlinear_pointwise.default(x, *operands, *plain_output)

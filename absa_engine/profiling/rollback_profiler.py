@@ -1,0 +1,97 @@
+"""Measures what Hybrid's rollbacks cost and gain, against Greedy on the same texts."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from absa_engine.decoding.greedy import Greedy
+from absa_engine.decoding.hybrid import Hybrid
+from absa_engine.engine import Engine
+from absa_engine.metrics import check_category_sets, score
+from absa_engine.profiling import findings
+from absa_engine.profiling.recorder import Recorder
+from absa_engine.profiling.report import Breakdown, Profile, Trial
+from absa_engine.schema import Example, Prediction
+from absa_engine.texts import checked_texts
+
+THRESHOLDS = (0.2, 0.4, 0.6, 0.8, 1.0)
+ROLLBACKS = (2, 3, 5, 7, 10)
+
+_Run = Callable[..., tuple[float, list[Prediction]]]
+
+
+def profile(
+    engine: Engine,
+    inputs: Iterable[str] | Iterable[Example],
+    *,
+    strategy: Hybrid | None = None,
+    sweep: bool = False,
+    runs: int = 3,
+    progress: bool = False,
+    **options: Any,
+) -> Profile:
+    """Profile texts, or examples with gold labels. `options` go to `extract`.
+
+    Times are medians of `runs` untraced runs. One more run of each strategy is traced.
+    """
+    hybrid = Hybrid() if strategy is None else strategy
+    if not isinstance(hybrid, Hybrid):
+        raise ValueError("The profiler measures rollbacks, so its strategy must be Hybrid.")
+    if runs < 1 or "split" in options:
+        raise ValueError(
+            "The profiler needs at least one run, and takes sentences: it cannot split."
+        )
+    given: list[Any] = [inputs] if isinstance(inputs, str) else list(inputs)
+    if not (texts := checked_texts(getattr(one, "text", one) for one in given)):
+        raise ValueError("There are no texts to profile.")
+    gold = given if all(isinstance(one, Example) for one in given) else []
+    check_category_sets(engine.config.categories, gold)
+    hybrid = replace(hybrid, threshold=hybrid.threshold_for(engine.config))
+    options = {"min_confidence": 0.0} | options
+
+    def run(strategy: Any, **more: Any) -> tuple[float, list[Prediction]]:
+        start = time.perf_counter()
+        found = engine.extract(texts, strategy=strategy, **options, **more)
+        return time.perf_counter() - start, found
+
+    by_threshold = [replace(hybrid, threshold=value) for value in THRESHOLDS if sweep]
+    by_rollbacks = [replace(hybrid, rollbacks=count) for count in ROLLBACKS if sweep]
+    run(hybrid)  # warm-up
+    trials = _trials(run, [Greedy(), hybrid, *by_threshold, *by_rollbacks], gold, runs, progress)
+    recorders = {"Greedy": Recorder(), "Hybrid": Recorder()}
+    breakdowns = {
+        name: Breakdown(run(own, trace=one)[0], one.seconds, dict(one.tokens), one.events)
+        for own, (name, one) in zip([Greedy(), hybrid], recorders.items(), strict=True)
+    }
+    shared = [name for name in engine.config.template.elements if gold and name in gold[0].elements]
+    labels = [replace(one, elements=tuple(shared)) for one in gold] or [None] * len(texts)
+    return Profile(
+        hybrid,
+        trials[Greedy()],
+        trials[hybrid],
+        breakdowns,
+        [findings.sentence(*one, *recorders.values()) for one in zip(texts, labels, strict=True)],
+        {one.threshold: trials[one] for one in by_threshold},
+        {one.rollbacks: trials[one] for one in by_rollbacks},
+    )
+
+
+def _trials(
+    run: _Run, strategies: Sequence[object], gold: Sequence[Example], runs: int, progress: bool
+) -> dict[object, Trial]:
+    """The strategies take turns, so that a slow minute is shared by all."""
+    seconds: dict[object, list[float]] = {strategy: [] for strategy in strategies}
+    trials = {}
+    for strategy in tqdm(list(seconds) * runs, unit="run", disable=not progress):
+        taken, found = run(strategy)
+        seconds[strategy].append(100 * taken / len(found))
+        trials[strategy] = Trial(
+            statistics.median(seconds[strategy]),
+            statistics.fmean(one.rollbacks for one in found),
+            score(found, gold, check_categories=False).f1 if gold else None,
+        )
+    return trials

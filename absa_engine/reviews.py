@@ -1,0 +1,73 @@
+"""Cuts a whole review into sentences, and joins their answers again."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import pairwise
+
+from sentencex import get_sentence_boundaries
+
+from absa_engine.schema import Prediction, SentimentTuple, Span, tuple_key
+
+# Longer than nearly all labelled sentences, and short enough for any tokenizer's prompt.
+LONGEST_SENTENCE = 600
+# The splitter reads on over a single line break. Unless the text is merely wrapped, we do not.
+_LINE_START = re.compile(r"[\r\n]\s*(?=(\S))")
+_PAUSES = (
+    re.compile(r"(?s).*([.!?;]\s|[。！？；])"),
+    re.compile(r"(?s).*(,\s|[，、])"),
+    re.compile(r"(?s).*\s"),
+)
+
+
+def sentences(text: str, language: str | None = None) -> dict[int, str]:
+    """At least one, by their offsets. Only white space lies outside them."""
+    code = re.split("[_-]", language or "en")[0].lower()
+    starts = {found["start_index"] for found in get_sentence_boundaries(code, text)}
+    starts |= {line.end() for line in _LINE_START.finditer(text.rstrip()) if not line[1].islower()}
+    spans: list[Span] = []
+    for sentence in pairwise(sorted({0, len(text)} | starts)):
+        for start, end in _short_pieces(text, *sentence):
+            if bare := (piece := text[start:end]).strip():
+                start += len(piece) - len(piece.lstrip())
+                end = start + len(bare)
+                # A stray "!" or smiley belongs to the sentence before it.
+                is_stray = not any(map(str.isalnum, bare))
+                if is_stray and spans and end - spans[-1][0] <= LONGEST_SENTENCE:
+                    start = spans.pop()[0]
+                spans.append((start, end))
+    return {start: text[start:end] for start, end in spans} or {0: text}
+
+
+def joined(text: str, by_offset: Mapping[int, Prediction]) -> Prediction:
+    """A tuple with no term has no place, so the review keeps one of each."""
+    tuples: dict[object, SentimentTuple] = {}
+    parts = list(by_offset.values())
+    for start, part in by_offset.items():
+        for one in part.tuples:
+            aspect, opinion = (
+                span and (span[0] + start, span[1] + start)
+                for span in (one.aspect_span, one.opinion_span)
+            )
+            key = tuple_key(one), aspect, opinion
+            if key not in tuples or tuples[key].confidence < one.confidence:
+                tuples[key] = replace(one, aspect_span=aspect, opinion_span=opinion)
+    return Prediction(
+        text,
+        list(tuples.values()),
+        parts[0].elements,
+        any(part.truncated for part in parts),
+        sum(part.unreadable for part in parts),
+        tuple(token for part in parts for token in part.token_ids),
+        sum(part.rollbacks for part in parts),
+        "\n".join(part.reasoning for part in parts if part.reasoning),
+    )
+
+
+def _short_pieces(text: str, start: int, end: int) -> Iterator[Span]:
+    """Cut a run-on sentence at the strongest pause in each stretch's later half."""
+    while end - start > LONGEST_SENTENCE:
+        stretch = start + LONGEST_SENTENCE // 2, start + LONGEST_SENTENCE
+        pause = next(filter(None, (one.match(text, *stretch) for one in _PAUSES)), None)
+        yield start, (start := pause.end() if pause else stretch[1])
+    yield start, end

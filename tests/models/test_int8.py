@@ -1,0 +1,34 @@
+import pytest
+import torch
+
+from absa_engine.models import int8
+from tests import reference
+from tests.builders import tiny_model
+from tests.models.test_forward import ANSWER, PROMPT, start
+
+pytestmark = pytest.mark.skipif(not int8.runs_on(torch.device("cpu")), reason="needs x86")
+
+
+@pytest.mark.parametrize("vnni", [False, torch.cpu._is_vnni_supported()])
+@pytest.mark.parametrize("after_relu", [False, True])
+@pytest.mark.parametrize("width", [64, 24, 7])
+@torch.no_grad()
+def test_each_row_is_close_whatever_its_batch_holds(width, after_relu, vnni, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: vnni)
+    torch.manual_seed(0)
+    layer, x = torch.nn.Linear(width, 33), torch.randn(5, width)
+    x = x.relu() if after_relu else x
+    x[1] *= 1e4
+    x[2] = 0
+    product = int8.bind(layer, after_relu=after_relu)
+    together = product(x.clone())
+    assert ((together - layer(x)).norm(dim=1) <= 0.02 * layer(x).norm(dim=1)).all()
+    torch.testing.assert_close(product(x[3:4].clone()), together[3:4])
+
+
+@pytest.mark.parametrize("family", ["t5", "flan-t5", "bart", "llama"])
+@torch.no_grad()
+def test_logits_stay_close(family):
+    weights = tiny_model(family)
+    exact = reference.next_logits(weights, PROMPT, ANSWER)
+    assert 0 < (start(weights, int8.bind).feed(ANSWER) - exact).std() < 0.15 * exact.std()

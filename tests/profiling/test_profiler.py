@@ -1,0 +1,109 @@
+import json
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+
+from absa_engine import Example, Greedy, Hybrid, profile
+from absa_engine.profiling.recorder import PHASES
+from tests.builders import quad
+from tests.scripted import fix_draws, scripted_engine
+
+TEXT = "soup and bread were good <script>document.title='run'</script><img src=x> & {{ 1 }}"
+SOUP, BREAD = quad("soup"), quad("bread")
+
+
+@pytest.fixture
+def engine(monkeypatch):
+    """Greedy writes soup, and four samples in five write bread."""
+    fix_draws(monkeypatch, [0.1, 0.9, 0.9, 0.9, 0.9])
+    return scripted_engine({(SOUP,): 0.55, (BREAD,): 0.45})
+
+
+@pytest.mark.parametrize(
+    ("gold", "outcome"),
+    [([BREAD], {"fixed": 1, "broke": 0}), ([SOUP], {"fixed": 0, "broke": 1}), (None, {})],
+)
+def test_a_rollback_that_changes_the_answer(engine, gold, outcome):
+    report = profile(engine, [Example(TEXT, gold) if gold else TEXT], runs=1)
+    assert report.outcomes["aspect"] == {"rollbacks": 1, "changed": 1} | outcome
+    assert report.outcomes["all"] == report.outcomes["aspect"]
+    [rollback] = report.sentences[0].rollbacks
+    assert [(one.values[0], one.votes, one.won[0]) for one in rollback.pool] == [
+        ("bread", 4, True),
+        ("soup", 1, False),
+    ]
+    entropies = {token.text: token.entropy for token in report.sentences[0].tokens}
+    assert entropies["bread"] == pytest.approx(0.688, abs=1e-3)
+
+
+def test_a_rollback_that_keeps_the_answer(engine, monkeypatch):
+    fix_draws(monkeypatch, [0.1] * 5)
+    report = profile(engine, [Example(TEXT, [SOUP]), Example(" ")], runs=1)
+    assert report.outcomes["all"] == {"rollbacks": 1, "changed": 0, "fixed": 0, "broke": 0}
+    assert report.hybrid.rollbacks_per_sentence == 0.5
+
+
+def test_phases_count_tokens_and_never_the_same_moment_twice(engine):
+    greedy, hybrid = profile(engine, [TEXT], runs=1).phases.values()
+    [prompt] = engine.runtime.grammar.prompter.prompts([TEXT], engine.runtime.conventions)
+    assert greedy.tokens["encode or prefill"] == hybrid.tokens["encode or prefill"] == len(prompt)
+    assert hybrid.tokens["resample"] > 0 == greedy.tokens.get("resample", 0)
+    assert [name for name in PHASES if not greedy.seconds[name]] == ["restore", "resample", "vote"]
+    assert all(hybrid.seconds.values())
+    assert sum(hybrid.seconds.values()) <= hybrid.wall_seconds
+
+
+def test_json_and_perfetto(engine):
+    report = profile(engine, [Example(TEXT, [BREAD])], runs=1)
+    figures = json.loads(report.as_json())
+    assert (figures["greedy"]["f1"], figures["hybrid"]["f1"]) == (0, 100)
+    events = json.loads(report.as_perfetto())["traceEvents"]
+    assert {"vote", "restore", "forward"} <= {one["name"] for one in events if one["ph"] == "X"}
+    with pytest.raises(ValueError, match="must be Hybrid"):
+        profile(engine, [TEXT], strategy=Greedy())
+
+
+def test_sweeps():
+    engine = scripted_engine({(SOUP,): 0.55, (BREAD,): 0.45})
+    report = profile(engine, [TEXT], strategy=Hybrid("element"), runs=1, sweep=True)
+    assert [one.rollbacks_per_sentence for one in report.by_threshold.values()] == [1, 1, 1, 0, 0]
+    assert list(report.by_rollbacks) == [2, 3, 5, 7, 10]
+    assert "Threshold sweep" in report.as_text()
+    assert report.as_html().count("<img") == 3
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_the_page_in_chromium(engine, tmp_path):
+    page, frame = tmp_path / "report.html", tmp_path / "frame.html"
+    page.write_text(profile(engine, [Example(TEXT, [BREAD])], runs=1).as_html(), encoding="utf-8")
+    frame.write_text(
+        """<script>function look(page) { document.title = JSON.stringify({
+          title: page.title,
+          review: page.querySelector('.review').innerText,
+          scripts: page.scripts.length,
+          drawn: [...page.images].map(image => image.naturalWidth > 0),
+          shaded: [...page.querySelectorAll('.uncertain')].map(
+            token => [token.innerText, getComputedStyle(token).backgroundColor]),
+          winner: page.querySelector('.pool .won').innerText,
+        }) }</script><iframe src="report.html" onload="look(this.contentDocument)"></iframe>"""
+    )
+    flags = "--headless --no-sandbox --allow-file-access-from-files --disable-background-networking"
+    command = [
+        "chromium",
+        *flags.split(),
+        f"--user-data-dir={tmp_path}",
+        "--dump-dom",
+        frame.as_uri(),
+    ]
+    dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+    title = dom[dom.index("<title>") : dom.index("</title>") + len("</title>")]
+    assert json.loads(ElementTree.fromstring(title).text) == {
+        "title": "Rollback profile",
+        "review": TEXT,
+        "scripts": 0,
+        "drawn": [True],
+        "shaded": [["bread", "rgba(255, 140, 40, 0.46)"]],
+        "winner": "bread",
+    }
