@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import pytest
 import torch
 from hypothesis import settings
 
@@ -15,3 +16,26 @@ def pytest_addoption(parser):
     parser.addoption(
         "--assets", type=Path, help="a folder with data/ and checkpoints/, for -m full"
     )
+
+
+@pytest.fixture(scope="session")
+def tiny_checkpoint(tmp_path_factory):
+    from tests.builders import engine_for, tiny_model  # after Triton has been set up
+
+    folder = tmp_path_factory.mktemp("model")
+    engine = engine_for(model := tiny_model("t5"), template="gas", task="e2e")
+    model.save_pretrained(folder)
+    engine.tokenizer.save_pretrained(folder)
+    engine.config.save(folder / "absa_engine.json")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def ray_cluster():
+    """Of our own, on this machine."""
+    ray = pytest.importorskip("ray")
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    settings = {"include_dashboard": False, "object_store_memory": 200_000_000}
+    ray.init("local", num_cpus=2, num_gpus=0, _node_ip_address="127.0.0.1", **settings)
+    yield
+    ray.shutdown()

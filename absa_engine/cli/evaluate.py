@@ -41,8 +41,9 @@ def run(arguments: Namespace) -> None:
     if arguments.plot:
         check_output(arguments.plot, overwrite=arguments.overwrite)
     examples = read_dataset(arguments.file, encoding=arguments.encoding)
-    predictions = _predictions(arguments, [example.text for example in examples])
-    comparison = compared(arguments, predictions, examples)
+    predictions = _predictions(arguments, examples)
+    stored = bool(arguments.predictions or arguments.replies)
+    comparison = compared(arguments, predictions, examples, check_categories=stored)
     figures: dict[str, Any] = {
         **comparison.score.figures,
         "interval": f1_interval(comparison),
@@ -70,7 +71,7 @@ def run(arguments: Namespace) -> None:
 
 
 def compared(
-    arguments: Namespace, predictions: Sequence[Example], examples: Sequence[Example]
+    arguments: Namespace, predictions: Sequence[Example], examples: Sequence[Example], **more: bool
 ) -> metrics.Comparison:
     tokenizer = None
     if arguments.convention == "mvp":
@@ -78,7 +79,7 @@ def compared(
 
         tokenizer = Checkpoint(arguments.model).load_tokenizer()
     settings = {"task": arguments.score_as, "convention": arguments.convention}
-    return metrics.compare(predictions, examples, tokenizer=tokenizer, **settings)
+    return metrics.compare(predictions, examples, tokenizer=tokenizer, **settings, **more)
 
 
 def print_figures(figures: Mapping[str, Any]) -> None:
@@ -90,14 +91,17 @@ def print_figures(figures: Mapping[str, Any]) -> None:
         print(f"{name:<11}{', '.join(value) if name == 'elements' else value}")
 
 
-def _predictions(arguments: Namespace, texts: Sequence[str]) -> list[Prediction]:
+def _predictions(arguments: Namespace, examples: Sequence[Example]) -> list[Prediction]:
+    texts = [example.text for example in examples]
     if arguments.predictions:
         options.refuse_decoding(arguments, "stored predictions")
         return read_predictions(arguments.predictions)
     if arguments.replies:
         return options.hosted_batch(arguments).read_replies(arguments.replies, texts)
-    decoding = options.decoding_arguments(arguments)
-    return options.load_engine(arguments).extract(texts, progress=True, **decoding)
+    decoding, engine = options.decoding_arguments(arguments), options.load_engine(arguments)
+    if "category" in TASKS.get(arguments.score_as, ["category"]):
+        metrics.check_category_sets(engine.config.categories, examples)
+    return engine.extract(texts, progress=True, **decoding)
 
 
 def _details(

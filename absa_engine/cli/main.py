@@ -30,7 +30,7 @@ _COMMANDS = {
 }
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="absa-engine", description="Turn reviews into (aspect, category, opinion, polarity)."
     )
@@ -39,7 +39,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.add_arguments(
             commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         )
-    arguments = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _report("warning", message)

@@ -88,7 +88,7 @@ def compare(
                     # An unconstrained peer may invent every category. That scores 0.
                     score(predictions, examples, check_categories=index == 0).f1,
                     sum(len(prediction.token_ids) for prediction in predictions),
-                    processes[index].submit(_peak_memory_mb).result(),
+                    processes[index].submit(peak_memory_mb).result(),
                 )
             )
     return results
@@ -143,7 +143,7 @@ def _timed_run(
     return time.perf_counter() - start, predictions
 
 
-def _peak_memory_mb() -> float:
+def peak_memory_mb() -> float:
     """Of the GPU if it was used, or else of the process. Loading is included."""
     import resource
 

@@ -59,14 +59,10 @@ class Profile:
         return counts
 
     def tables(self) -> dict[str, Table]:
-        outcomes = self.outcomes
         tables: dict[str, Table] = {
             "Overhead": self._trials("strategy", {"Greedy": self.greedy, "Hybrid": self.hybrid}),
             "Phases": self._phases(),
-            "Rollbacks": Table(
-                ["uncertain element", *outcomes["all"]],
-                [[name, *map(str, counts.values())] for name, counts in outcomes.items()],
-            ),
+            "Rollbacks": self._rollbacks(),
             "Threshold sweep": self._trials("threshold", self.by_threshold),
             "Rollback count sweep": self._trials("samples of a span", self.by_rollbacks),
         }
@@ -110,6 +106,11 @@ class Profile:
             for name, trial in trials.items()
         ]
         return Table([title, "s / 100", "time", "rollbacks a sentence", "F1"], rows)
+
+    def _rollbacks(self) -> Table:
+        outcomes = self.outcomes
+        rows = [[name, *map(str, counts.values())] for name, counts in outcomes.items()]
+        return Table(["uncertain element", *outcomes["all"]], rows)
 
     def _phases(self) -> Table:
         columns = {"phase": [*PHASES, "sum of phases", "wall time"]}

@@ -9,9 +9,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from transformers import Trainer, TrainerCallback, TrainingArguments, set_seed
+from transformers import TrainerCallback, TrainingArguments, set_seed
 from transformers.trainer_callback import PrinterCallback
-from transformers.trainer_pt_utils import LengthGroupedSampler
 
 from absa_engine import calibration
 from absa_engine.engine import Engine
@@ -24,6 +23,7 @@ from absa_engine.texts import checked_texts
 from absa_engine.training import corpus
 from absa_engine.training.callback import ScoreCallback
 from absa_engine.training.features import Features, collate, features, length
+from absa_engine.training.length_grouping import LengthGroupedTrainer
 from absa_engine.training.recipes import OPTIMIZERS, Recipe, get_recipe
 from absa_engine.training.run_folder import RunFolder
 from absa_engine.training.trainable import load_trainable
@@ -94,7 +94,7 @@ def train(
     # An untrained model may never stop, so its answers get twice the room of the longest label.
     longest = max(sum(token != IGNORED for token in row["labels"]) for row in rows)
     decoding: dict[str, Any] = {"language": language, "max_new_tokens": 2 * longest}
-    trainer = _LengthGroupedTrainer(
+    trainer = LengthGroupedTrainer(
         model,
         arguments,
         data_collator=collate,
@@ -122,13 +122,6 @@ def train(
         report = {"recipe": asdict(recipe), "seed": seed, **decoding, "kept_epoch": best.number}
         folder.finish(config, report | {"epochs": list(map(asdict, epochs.values()))})
     return Training(folder.path, config, list(epochs.values()), best)
-
-
-class _LengthGroupedTrainer(Trainer):
-    def _get_train_sampler(self, *_: Any) -> LengthGroupedSampler:
-        """Trainer's own grouping leaves out an encoder-decoder's answer, the costlier half."""
-        lengths = list(map(length, self.train_dataset))
-        return LengthGroupedSampler(self.args.train_batch_size, lengths=lengths)
 
 
 class _EpochClock(TrainerCallback):

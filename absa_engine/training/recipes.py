@@ -62,8 +62,9 @@ RECIPES = {
         method="lora",
         learning_rate=1e-3,
         warmup=0.03,
-        epochs=3,
+        epochs=2,
         select_by="last",
+        dropout=0.0,
         precision="bfloat16",
     ),
     # Šmíd et al. (2025), section 4.4.

@@ -1,7 +1,4 @@
-"""On a cluster of our own, on this machine."""
-
 import json
-import os
 import signal
 
 import psutil
@@ -12,15 +9,7 @@ from absa_engine.bulk import answers
 from absa_engine.cli.main import main
 
 ray = pytest.importorskip("ray")
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _cluster():
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    settings = {"include_dashboard": False, "object_store_memory": 200_000_000}
-    ray.init("local", num_cpus=2, num_gpus=0, _node_ip_address="127.0.0.1", **settings)
-    yield
-    ray.shutdown()
+pytestmark = pytest.mark.usefixtures("ray_cluster")
 
 
 def workers():

@@ -48,7 +48,7 @@ def test_predict_a_file_with_the_callers_categories(capsys):
     Path("names.txt").write_text("FOOD#QUALITY \n\nSERVICE#GENERAL\n")
     command = ["predict", "in.txt", "--categories", "names.txt", "--output", "out.jsonl"]
     assert main([*command, "--strategy", "hybrid", "--span", "element"]) == 0
-    assert "2/2" in capsys.readouterr().err
+    assert "3/3" in capsys.readouterr().err
     records = map(json.loads, Path("out.jsonl").read_text().splitlines())
     categories = [[one["category"] for one in record["tuples"]] for record in records]
     assert categories == [["FOOD#QUALITY"], [], ["SERVICE#GENERAL"]]
@@ -133,7 +133,10 @@ def test_bench_reports_both_engines(capsys):
         ("predict --text x --order AOCS", "need --template"),
         ("predict --text x --output gold.txt", "--overwrite"),
         ("predict --text x --output nowhere/out.jsonl", "folder that exists"),
-        ("predict", "a file or --text"),
+        ("predict gold.txt --text x", "a file or --text"),
+        ("predict gold.txt --output gold.txt --overwrite", "is the input"),
+        ("predict gold.txt --output out.xlsx", "out.csv"),
+        ("profile gold.txt --html gold.txt", "--overwrite"),
         ("evaluate missing.txt", "missing.txt"),
         ("bench gold.txt --template nope", "Unknown template"),
     ],

@@ -17,9 +17,9 @@ from absa_engine import (
     SelfConsistency,
     Template,
 )
+from absa_engine.decoding.runner import Runner
 from absa_engine.models.transformer import Transformer
 from tests import reference
-from absa_engine.decoding.runner import Runner
 from tests.builders import TEXTS, engine_for, quad, tiny_model, values
 from tests.scripted import fix_draws, scripted_engine
 

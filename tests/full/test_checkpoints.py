@@ -6,8 +6,9 @@ from functools import cache
 import pytest
 import torch
 
-from absa_engine import Beam, Engine, Greedy, Hybrid, read_dataset, score
+from absa_engine import Beam, Engine, Greedy, Hybrid, profile, read_dataset, score
 from absa_engine.data import read_lines
+from absa_engine.grammar.normalisation import STEPS, normalise
 from absa_engine.models import linear
 from absa_engine.models.checkpoint import Checkpoint
 from absa_engine.profiling.contenders import generate_plainly
@@ -90,12 +91,37 @@ def test_batch_order_and_cache_size_change_nothing(assets, name, strategy, monke
     assert answers(texts) == expected
 
 
-def test_the_default_model_scores_as_the_adapter_it_was_copied_from(assets):
-    engine, examples = load(assets, "t5-small-acos-mvp")
-    texts = [example.text for example in examples]
-    f1 = score(Engine.from_pretrained().extract(texts), examples).f1
-    print(f"\ndefault model: F1 {f1:.2f}")
-    assert f1 == pytest.approx(score(engine.extract(texts), examples).f1, abs=0.5)
+def test_the_default_model(assets):
+    engine = Engine.from_pretrained()
+    examples = read_dataset(assets / "data/acos/rest16/test.txt")
+    raw = read_dataset(assets / "data/semeval2016/en/test.xml")
+
+    def letters(example):
+        return "".join(filter(str.isalnum, normalise(example.text, list(STEPS))))
+
+    as_written = {letters(example): example.text for example in raw}
+    written = [replace(one, text=as_written.get(letters(one), one.text)) for one in examples]
+    matched = sum(letters(one) in as_written for one in examples)
+    f1, raw_f1 = (score(engine.extract(e.text for e in own), own).f1 for own in (examples, written))
+    silent = [not one.tuples for one in engine.extract(e.text for e in raw if not e.tuples)]
+    print(f"\ndefault model: F1 {f1:.2f}, and {raw_f1:.2f} with {matched} sentences as written")
+    print(f"no tuple for {sum(silent)} of {len(silent)} sentences without an opinion")
+    assert matched > 0.99 * len(examples)
+    assert f1 > 56
+    assert raw_f1 == pytest.approx(f1, abs=1.5)
+    assert sum(silent) >= 0.6 * len(silent)
+
+
+@pytest.mark.parametrize("name", list(CHECKPOINTS)[:2])
+def test_graphs_and_the_profiler_on_real_answers(assets, name):
+    engine, examples = load(assets, name)
+    texts = [example.text for example in examples[:12]]
+    folder = assets / "checkpoints" / name
+    graphed = Engine.from_pretrained(folder, graphs=True, device="cpu", **vars(engine.config))
+    ours, eager = (one.extract(texts, strategy=Hybrid()) for one in (graphed, engine))
+    assert [one.token_ids for one in ours] == [one.token_ids for one in eager]
+    report = profile(engine, examples[:12], runs=1)
+    assert report.outcomes["all"]["rollbacks"] == sum(one.rollbacks for one in eager) > 0
 
 
 def test_unconstrained_beam_equals_generate(assets):

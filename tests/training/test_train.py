@@ -48,8 +48,8 @@ def test_a_model_learns_every_view_and_the_empty_answer(tmp_path):
     )
     tokenizer("byte-fallback").save_pretrained(small)
     settings = {"learning_rate": 0.01, "epochs": 2, "batch_size": 20, "task": "e2e"}
-    settings["dev"] = EXAMPLES
-    done = train(EXAMPLES * 300, tmp_path, model=str(small), views=2, **settings, **QUICK)
+    settings |= {"dev": EXAMPLES, "select_by": "last"}
+    done = train(EXAMPLES * 300, tmp_path, model=str(small), views=2, **QUICK | settings)
     assert done.best.dev_f1 == 100
     engine = Engine.from_pretrained(tmp_path)
     found = engine.extract(TEXTS, strategy=MultiView(2, votes=2))
