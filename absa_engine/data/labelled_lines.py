@@ -48,8 +48,8 @@ def read_word_spans(line: str) -> labels.Labelled:
         tuples.append(
             SentimentTuple(aspect[0], parts[3], opinion[0], polarity, aspect[1], opinion[1])
         )
-    if not cells:
-        raise ValueError("expected a text, and a tab before each of its labels.")
+    if not tuples:
+        raise ValueError("expected a text and its labels, after tabs. Remove any title or header.")
     return labels.Labelled(text, tuples, TASKS["acos"])
 
 

@@ -114,10 +114,11 @@ def test_semeval_2014(write):
         ("a####[" + "-" * 50_000 + "1]", "line 1: the labels"),
         ('{"text": "a", "labels": []}\n{"text": 1}', "line 2: expected"),
         ("a b\t0,1 X 2 1,2\na b\t0,5 X 2 1,2", "line 2: .*not within the text"),
+        ("My data\t\na b\t0,1 X 2 1,2", "line 1: .*Remove any title"),
         ("a b\t0,1 X 2 1,2\na b\t0,1 X", "line 2: .*is not a label"),
         ("a####[]\na####[('a', 'b', 'POS')]\na####[([0], [0], 'POS')]", "line 3: .*other elements"),
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_errors_name_the_file_and_the_cause(write, content, message):
     with pytest.raises(ValueError, match=f"data: .*{message}"):
