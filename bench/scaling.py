@@ -1,7 +1,6 @@
 """How time and memory grow with the input, and what the automaton and the files cost."""
 
 import csv
-import os
 import statistics
 import subprocess
 import sys
@@ -110,7 +109,6 @@ def main() -> None:
         "predict to CSV, 50 reviews of 10 sentences": (reviews(few, 10), "csv"),
         "predict to CSV, 50 reviews of 100 sentences": (reviews(many, 100), "csv"),
     }
-    os.environ["TQDM_DISABLE"] = "1"
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
         rows = [
             [name, *fresh.submit(predict, arguments, *job).result()] for name, job in jobs.items()

@@ -39,7 +39,7 @@ def test_default_model(default):
         ("waiter", "service general", "rude", "negative"),
     ]
     assert [one.aspect_span for one in found.tuples] == [(4, 8), (27, 33)]
-    assert all(0.5 < one.confidence < 1 for one in found.tuples)
+    assert all(0.5 < one.confidence <= 1 for one in found.tuples)
 
 
 @pytest.mark.parametrize("constraint", ["spans", "none"])

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from absa_engine.models.cache import PADDING_SLOT
+from absa_engine.models.cache import PADDING_SLOT, SCRATCH_SLOT
 
 # Attention costs in query-key pairs: fetching one key, and starting one more group.
 _KEY_COST = 4
@@ -69,6 +70,26 @@ def pack(
         as_index([slot for run in runs for slot in run.slots[-len(run.tokens) :]], device),
         own,
         plan(sources, None) if sources[0] else None,
+    )
+
+
+def rounded(index: Tensor, fill: int = 0) -> Tensor:
+    """On the CPU, padded to one of a few lengths.
+
+    oneDNN compiles and keeps half a megabyte for each layer shape and number of rows that it meets.
+    """
+    extra = -len(index) % (1 << len(index).bit_length() // 2) if index.is_cpu else 0
+    return F.pad(index, (0, extra), value=fill) if extra else index
+
+
+def rounded_batch(batch: Batch) -> Batch:
+    tokens, positions, slots, own, cross = batch
+    return Batch(
+        rounded(tokens),
+        rounded(positions),
+        rounded(slots, SCRATCH_SLOT),
+        own._replace(order=rounded(own.order)),
+        cross and cross._replace(order=rounded(cross.order)),
     )
 
 

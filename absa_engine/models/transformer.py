@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from absa_engine.models.attention import Attention, Heads, PositionBias
-from absa_engine.models.batch import Batch
+from absa_engine.models.batch import Batch, rounded, rounded_batch
 from absa_engine.models.cache import KVCache
 from absa_engine.models.linear import Linear, OutputLayer
 
@@ -133,6 +133,7 @@ class Transformer:
     def encode(self, batch: Batch, cache: KVCache) -> None:
         """Write the keys and values that cross-attention will read to the batch's slots."""
         assert self.encoder
+        batch = rounded_batch(batch)
         hidden = self.encoder(batch, None)
         for block, layer in zip(self.decoder.blocks, cache.layers, strict=True):
             assert block.cross
@@ -140,7 +141,7 @@ class Transformer:
             layer.index_copy_(0, batch.slots, keys_values.to(layer.dtype))
 
     def forward(self, batch: Batch, cache: KVCache, rows: Tensor) -> Tensor:
-        return self.decoder(batch, cache, rows)
+        return self.decoder(rounded_batch(batch), cache, rounded(rows))[: len(rows)]
 
     def output(self, states: Tensor, tokens: Tensor | None) -> Tensor:
         return self.output_layer(states, tokens)

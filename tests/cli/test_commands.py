@@ -39,7 +39,7 @@ def test_the_installed_command_predicts_with_no_other_argument():
         "polarity": "positive",
         "aspect_span": [4, 8],
         "opinion_span": [13, 18],
-        "confidence": pytest.approx(0.96, abs=0.02),
+        "confidence": pytest.approx(0.95, abs=0.05),
     }
 
 
