@@ -64,7 +64,7 @@ def test_evaluate(capsys):
 
 def test_calibrate_stores_thresholds_that_later_calls_use(capsys):
     shutil.copytree(DEFAULT_MODEL, "mine")
-    doubtful = "Well, the view of the car park is something."
+    doubtful = "The menu has changed a bit."
     Path("dev.txt").write_text(f"{LABELLED}{doubtful}####[]\n")
     assert main(["calibrate", "dev.txt", "--model", "mine"]) == 0
     assert "F1 50.00, from 40.00" in capsys.readouterr().out
@@ -72,8 +72,9 @@ def test_calibrate_stores_thresholds_that_later_calls_use(capsys):
     assert engine.config.entropy_threshold in ENTROPIES
     assert not engine.extract(doubtful)[0].tuples
     assert engine.extract(doubtful, min_confidence=0)[0].tuples
-    uncalibrated = replace(engine.config, min_confidence=0.0, entropy_threshold=None)
-    assert uncalibrated == Engine.from_pretrained().config
+    before = Engine.from_pretrained().config
+    thresholds = {name: getattr(before, name) for name in ("min_confidence", "entropy_threshold")}
+    assert engine.config != before == replace(engine.config, **thresholds)
 
 
 def test_a_template_from_a_file(capsys):
