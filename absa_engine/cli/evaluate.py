@@ -71,7 +71,7 @@ def run(arguments: Namespace) -> None:
 
 
 def compared(
-    arguments: Namespace, predictions: Sequence[Example], examples: Sequence[Example], **more: bool
+    arguments: Namespace, predictions: Sequence[Example], examples: Sequence[Example], **more: Any
 ) -> metrics.Comparison:
     tokenizer = None
     if arguments.convention == "mvp":

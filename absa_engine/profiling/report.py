@@ -72,10 +72,10 @@ class Profile:
         return "\n\n".join(f"{title}\n{markdown(*table)}" for title, table in self.tables().items())
 
     def as_json(self) -> str:
-        figures = asdict(self) | {"overhead": self.overhead, "outcomes": self.outcomes}
+        figures = asdict(self)
         for breakdown in figures["phases"].values():
             del breakdown["events"]
-        return json.dumps(figures)
+        return json.dumps(figures | {"overhead": self.overhead, "outcomes": self.outcomes})
 
     def as_perfetto(self) -> str:
         """Trace Event JSON, with a track for each strategy."""
