@@ -96,7 +96,8 @@ def test_published_counts(datasets, name, texts, tuples):
 def test_counts_under_smids_convention(datasets):
     kept = [as_smid_keeps(datasets[f"semeval2016-smid/{name}/test.xml"]) for name in LANGUAGES]
     assert list(map(len, kept)) == [587, 677, 583, 450, 905, 124]
-    assert [sum(len(one.tuples) for one in own) for own in kept] == [859, 1066, 953, 613, 1293, 159]
+    distinct = [score(own, own, convention="smid").gold for own in kept]
+    assert distinct == [859, 1066, 953, 613, 1293, 159]
     assert [len(datasets[f"m-absa/restaurant/{name}/test.txt"]) for name in ("de", "zh")] == [
         544
     ] * 2
