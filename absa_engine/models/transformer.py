@@ -85,7 +85,7 @@ class Stack:
                 parts = heads[:, :query], heads[:, query:-key]
                 for part, norm in zip(parts, block.head_norms, strict=True):
                     part.copy_(norm(part.float()))
-            if rotate:
+            if rotate is not None:
                 rotate(heads[:, :-key])
             keys_values = heads[:, query:]
             if cache:
