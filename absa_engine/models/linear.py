@@ -8,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from absa_engine.models import sparse
+
 Linear = Callable[[Tensor], Tensor]
 # Makes one function of layers that read the same input. Their outputs lie side by side.
 # `after_relu=True` says that the input is a ReLU's output, which the function may overwrite.
@@ -32,7 +34,13 @@ def live(*layers: nn.Module, after_relu: bool = False) -> Linear:
 def frozen(*layers: nn.Module, after_relu: bool = False) -> Linear:
     """One GEMM on a copy of the weights, for layers that will not change again."""
     joined = joined_weights(layers)
-    return live(*layers) if joined is None else packed(*joined)
+    if joined is None:
+        return live(*layers)
+    weight, bias = joined
+    if after_relu and bias is None and _suits_onednn(weight) and weight.shape[1] % 8 == 0:
+        by_input = weight.T.contiguous()
+        return partial(sparse.product, by_input, _dense(by_input.T, None))
+    return packed(weight, bias)
 
 
 def packed(weight: Tensor, bias: Tensor | None) -> Linear:
