@@ -10,6 +10,7 @@ _PROMPT_TOKENS_PER_STEP = 768
 _PROMPT_TOKENS_PER_PLACE = 128
 _LANES_PER_PLACE = 5
 _TYPICAL_ANSWER_TOKENS = 64
+_BATCHES_PER_ROUND = 4
 
 
 class Cost(NamedTuple):
@@ -32,7 +33,10 @@ class Scheduler:
             )
         self._costs = costs
         # Long texts tend to have long answers. Started first, they do not finish alone.
-        self._waiting = sorted(range(len(costs)), key=lambda job: costs[job].prompt_tokens)
+        by_length = sorted(range(len(costs)), key=lambda job: costs[job].prompt_tokens)
+        # They are dealt into rounds, or a large call would fill a batch with its very longest.
+        rounds = math.ceil(len(costs) / (_BATCHES_PER_ROUND * batch_size))
+        self._waiting = [job for first in range(rounds) for job in by_length[first::rounds]]
         self._batch_size = self._places = batch_size
         self._slots = largest * batch_size if max_cache_tokens is None else max_cache_tokens
 
