@@ -52,7 +52,10 @@ class Automaton:
         """The state after `token`, or NONE if it is not allowed."""
     def forced(self, state: int) -> int:
         """The only allowed token, or NONE if there is a choice."""
-    def guess(self, state: int) -> tuple[int, bool]:
-        """The token that goes on with a literal, or NONE, and whether it is all but certain."""
+    def guess(self, state: int) -> tuple[int, bool, bool]:
+        """A token or NONE, whether it is a literal's, and whether it is all but certain.
+
+        Where no literal goes on, it is the implicit word's or a label's.
+        """
     def boundaries(self, tokens: Sequence[int]) -> list[int]:
         """Byte offsets at which values begin and end, in turn. ValueError if not accepted."""

@@ -88,14 +88,23 @@ int Automaton::forced(int state) {
   return end - first == 1 ? *first : kNone;
 }
 
-std::pair<int, bool> Automaton::guess(int state) const {
+std::tuple<int, bool, bool> Automaton::guess(int state) const {
   const Items& items = *states_.at(state).items;
+  const Skeleton::Node* best = nullptr;
   for (const int item : items) {
     if (!in_skeleton(item)) break;
     const Skeleton::Node& node = skeleton_->nodes[item];
-    if (node.usual_token >= 0) return {node.usual_token, items.size() == 1 && !node.is_boundary};
+    // A comma after a term is likelier the literal's than the text's, so a literal under way wins.
+    if (!node.token_arcs.empty() && (!best || best->is_boundary)) best = &node;
   }
-  return {kNone, false};
+  if (!best) return {kNone, false, false};
+  if (best->usual_token >= 0) {
+    return {best->usual_token, true, items.size() == 1 && !best->is_boundary};
+  }
+  // Vocabularies list their commoner tokens first.
+  int lowest = best->token_arcs.front().token;
+  for (const auto& arc : best->token_arcs) lowest = std::min(lowest, arc.token);
+  return {lowest, false, false};
 }
 
 }  // namespace absa

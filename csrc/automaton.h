@@ -7,6 +7,7 @@
 
 #include <map>
 #include <memory>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -30,8 +31,8 @@ class Automaton {
   std::vector<int> targets(int state);
   int advance(int state, int token);
   int forced(int state);
-  // The token that goes on with a literal, and whether it is all but certain.
-  std::pair<int, bool> guess(int state) const;
+  // A token of the skeleton, whether it is a literal's, and whether it is all but certain.
+  std::tuple<int, bool, bool> guess(int state) const;
   // The byte offsets at which the elements' values begin and end, in turn.
   std::vector<int> boundaries(const std::vector<int>& tokens);
 

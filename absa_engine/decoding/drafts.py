@@ -14,7 +14,7 @@ _TERM_ENDS = 0.7
 _SAME_AS_BEFORE = 0.8  # times the token's probability then
 _ANY_TOKEN = 0.4  # never that often, but it reaches the later elements and learns their choices
 # A step's fixed cost, in units of the tokens that one more guess adds.
-_STEP_COST = 10
+_STEP_COST = 16
 
 
 def least_chance(lanes: int) -> float:
@@ -25,10 +25,15 @@ def least_chance(lanes: int) -> float:
 class Drafter:
     """One request's guesses. Its lanes share what the model has chosen in each state."""
 
-    def __init__(self, automaton: Automaton, prompt: Sequence[int], vocabulary: Vocabulary) -> None:
+    def __init__(self, automaton: Automaton, copied: Sequence[int], vocabulary: Vocabulary) -> None:
+        """`copied` holds the text's words, in the tokens that an answer would write them with."""
         self._automaton = automaton
-        pairs = zip(pairwise(prompt), vocabulary.pieces(prompt[1:]), strict=True)
-        self._within_word = dict(pair for pair, piece in pairs if piece[:1].isalnum())
+        self._within_word: dict[int, list[int]] = {}
+        for (before, token), piece in zip(
+            pairwise(copied), vocabulary.pieces(copied[1:]), strict=True
+        ):
+            if piece[:1].isalnum():
+                self._within_word.setdefault(before, []).append(token)
         self._chosen: dict[tuple[int, int], tuple[int, float]] = {}
 
     def learn(self, state: int, previous: int, token: int, log_prob: float) -> None:
@@ -40,14 +45,16 @@ class Drafter:
         automaton = self._automaton
         if (token := automaton.forced(state)) != NONE:
             return token, 1.0
-        literal, certain = automaton.guess(state)
+        fixed, is_literal, certain = automaton.guess(state)
         if certain:
-            return literal, 1.0
+            return fixed, 1.0
         if (allowed := automaton.allowed(state)) is None:
             return NONE, 0.0  # each guess would cost a whole row of logits
-        token = self._within_word.get(previous, NONE)
-        if token != NONE and automaton.advance(state, token) != NONE:
-            return token, _WORD_GOES_ON
+        for token in self._within_word.get(previous, ()):
+            if automaton.advance(state, token) != NONE:
+                return token, _WORD_GOES_ON
         if (state, previous) in self._chosen:
             return self._chosen[state, previous]
-        return (literal, _TERM_ENDS) if literal != NONE else (int(allowed[0]), _ANY_TOKEN)
+        if is_literal:
+            return fixed, _TERM_ENDS
+        return int(allowed[0]) if fixed == NONE else fixed, _ANY_TOKEN

@@ -132,7 +132,8 @@ class Loop(Generic[Result]):
         source.extend(len(job.source))
         reader = Reader(job.grammar, job.text, self._options.constraint)
         own_prompt = job.source or job.prefix[len(self._shared_tokens) :]
-        drafter = Drafter(reader.automaton, own_prompt, job.grammar.vocabulary)
+        copied = [*own_prompt, *job.grammar.unspaced_words(job.text)]
+        drafter = Drafter(reader.automaton, copied, job.grammar.vocabulary)
         table, limit = self._shared.fork(), self._limit(job)
         lane = Lane(job.prefix, table, source.slots, reader.automaton, drafter, limit, job.key)
         request = Request(job.text, len(job.source) + len(job.prefix), reader, self._trace)

@@ -53,6 +53,12 @@ class Grammar:
     def source(self, text: str) -> Source:
         return Source(text, self._spell)
 
+    def unspaced_words(self, text: str) -> list[int]:
+        """The text's words as a term begins with them, if the template puts no space before it."""
+        if {*TERMS} & {*self.template.order} <= self.template.after_a_space:
+            return []
+        return self.vocabulary.encode(["".join(f"\n[{word}" for word in text.split())])[0]
+
     def is_blank(self, text: str) -> bool:
         """Whether the tokenizer sees nothing in the text but white space."""
         return all(b"" in self._spell(character) for character in text)

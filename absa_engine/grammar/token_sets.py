@@ -44,8 +44,8 @@ class TableAutomaton:
     def forced(self, state: int) -> int:
         return next(iter(self.edges[state])) if len(self.edges[state]) == 1 else NONE
 
-    def guess(self, state: int) -> tuple[int, bool]:
-        return NONE, False
+    def guess(self, state: int) -> tuple[int, bool, bool]:
+        return NONE, False, False
 
 
 class TokenSets:
