@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 from absa_engine import read_dataset, read_texts
 from absa_engine.cli import options
-from absa_engine.data.outputs import Answer
+from absa_engine.data.answers import Answer
 from absa_engine.profiling.benchmark import peak_memory_mb
 from absa_engine.tables import markdown
 

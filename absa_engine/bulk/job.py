@@ -13,8 +13,9 @@ from tqdm.auto import tqdm
 
 from absa_engine.bulk.answers import chunked
 from absa_engine.bulk.journal import Journal
+from absa_engine.data.answers import Answer, failed
 from absa_engine.data.inputs import Inputs, Row
-from absa_engine.data.outputs import WRITERS, Answer, Layout, failed, json_line
+from absa_engine.data.outputs import WRITERS, Layout, json_line
 from absa_engine.tables import printable
 
 # From chunks of texts to their answers, in order.

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from absa_engine.data.outputs import Answer, json_line
+from absa_engine.data.answers import Answer
+from absa_engine.data.outputs import json_line
 
 
 class Journal:

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from absa_engine.bulk.answers import answer_chunk
-from absa_engine.data.outputs import Answer, answer_types
+from absa_engine.data.answers import Answer, answer_types
 
 try:
     import ray.data

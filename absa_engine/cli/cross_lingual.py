@@ -15,6 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--tasks", type=options.names, default="e2e,acte,tasd")
     parser.add_argument("--seeds", default=5, help="runs of each (default: 5)", **options.COUNT)
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    options.add_group(parser, "input", options.ENCODING)
     options.add_group(parser, "recipe (default: mt5)", train.RECIPE)
 
 
@@ -31,6 +32,7 @@ def run(arguments: Namespace) -> None:
         targets=arguments.targets,
         tasks=arguments.tasks,
         seeds=arguments.seeds,
+        encoding=arguments.encoding,
         progress=not arguments.json,
         **settings,
     )

@@ -3,8 +3,6 @@
 import csv
 import io
 import json
-import math
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -12,18 +10,15 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
-from absa_engine.schema import ELEMENTS, TERMS, Prediction
+from absa_engine.data.answers import ANSWER_KEYS, Answer, answer_types
+from absa_engine.data.cells import as_json, as_string, inert
+from absa_engine.schema import ELEMENTS, TERMS
 from absa_engine.tables import printable
 
-# One row's tuples, as plain data. "reasoning" and "error" are there only where they say something.
-Answer = dict[str, Any]
 _Results = Iterable[tuple[Mapping[str, Any], str, Answer]]  # a row's cells, its text, its answer
 
-_ANSWER_KEYS = ("tuples", "truncated", "reasoning", "error")
 _SPAN_COLUMNS = tuple(f"{term}_{end}" for term in TERMS for end in ("start", "end"))
 _TUPLE_COLUMNS = (*ELEMENTS, *_SPAN_COLUMNS, "confidence")
-_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
-_SIGNED_NUMBER = re.compile(r"[-+][0-9]+([.,][0-9]+)?")
 _ROWS_IN_A_GROUP = 10_000
 
 
@@ -47,19 +42,10 @@ class Layout:
 
     def beside_text(self) -> dict[str, str]:
         """For the forms that always have a `text`, which needs no second copy."""
-        names = self.names_beside(["text", *_ANSWER_KEYS])
+        names = self.names_beside(["text", *ANSWER_KEYS])
         if self.text_column.casefold() == "text":
             names.pop(self.text_column, None)
         return names
-
-
-def as_answer(prediction: Prediction) -> Answer:
-    answer = {"tuples": list(map(vars, prediction.tuples)), "truncated": prediction.truncated}
-    return answer | {"reasoning": prediction.reasoning} if prediction.reasoning else answer
-
-
-def failed(error: object) -> Answer:
-    return {"tuples": [], "truncated": False, "error": str(error)}
 
 
 def form_of(path: Path) -> str:
@@ -74,19 +60,10 @@ def json_line(record: object) -> bytes:
     return (json.dumps(record, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
 
 
-def answer_types() -> dict[str, Any]:
-    import pyarrow as pa
-
-    spans = {f"{term}_span": pa.list_(pa.int64()) for term in TERMS}
-    one = pa.struct(dict.fromkeys(ELEMENTS, pa.string()) | spans | {"confidence": pa.float64()})
-    kinds = pa.list_(one), pa.bool_(), pa.string(), pa.string()
-    return dict(zip(_ANSWER_KEYS, kinds, strict=True))
-
-
 def _write_json_lines(file: IO[bytes], layout: Layout, results: _Results) -> None:
     names = layout.beside_text()
     for cells, text, answer in results:
-        kept = {names[name]: _plain(value) for name, value in cells.items() if name in names}
+        kept = {names[name]: as_json(value) for name, value in cells.items() if name in names}
         file.write(json_line(kept | {"text": text} | answer))
 
 
@@ -98,13 +75,13 @@ def _write_delimited(file: IO[bytes], layout: Layout, results: _Results, separat
     stream = io.TextIOWrapper(file, "utf-8-sig", "replace", newline="")
     # With all text in quotes, a spreadsheet that splits at semicolons finds no new cell in it.
     writer = csv.writer(stream, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(map(_inert, [ours[0], *names.values(), *ours[1:]]))
+    writer.writerow(map(inert, [ours[0], *names.values(), *ours[1:]]))
     for number, (cells, _, answer) in enumerate(results, start=1):
-        kept = [number, *(_inert(cells.get(name)) for name in names)]
+        kept = [number, *(inert(cells.get(name)) for name in names)]
         for one in answer["tuples"] or [{}]:
             spans = (end for term in TERMS for end in one.get(f"{term}_span") or (None, None))
             rest = one.get("confidence"), answer["truncated"], answer.get("error")
-            writer.writerow([*kept, *map(_inert, [*map(one.get, ELEMENTS), *spans, *rest])])
+            writer.writerow([*kept, *map(inert, [*map(one.get, ELEMENTS), *spans, *rest])])
     stream.detach()
 
 
@@ -127,10 +104,10 @@ def _write_parquet(file: IO[bytes], layout: Layout, results: _Results) -> None:
 
     def record(cells: Mapping[str, Any], text: str, answer: Answer) -> dict[str, Any]:
         kept = {
-            new: cells.get(name) if types[name] else _as_string(cells.get(name))
+            new: cells.get(name) if types[name] else as_string(cells.get(name))
             for name, new in names.items()
         }
-        return kept | {"text": _as_string(text)} | answer
+        return kept | {"text": as_string(text)} | answer
 
     records = (record(*result) for result in results)
     with parquet.ParquetWriter(file, schema) as writer:
@@ -174,29 +151,3 @@ def _groups(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
     remaining = iter(items)
     while group := list(islice(remaining, size)):
         yield group
-
-
-def _plain(value: Any) -> Any:
-    """As JSON can hold it: NaN is missing, and a date or a decimal is text."""
-    if isinstance(value, dict):
-        return {str(name): _plain(inner) for name, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    return value if isinstance(value, str | int | float | None) else str(value)
-
-
-def _as_string(value: Any) -> str | None:
-    if (plain := _plain(value)) is None:
-        return None
-    text = plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
-    return text.encode(errors="replace").decode()
-
-
-def _inert(value: Any) -> Any:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
-    if isinstance(value, int | float) and value == value:
-        return value
-    text = _as_string(value) or ""
-    return f"'{text}" if _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text

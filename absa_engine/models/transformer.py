@@ -1,4 +1,4 @@
-"""The forward that every family shares. Nothing in it reads a tensor on the host."""
+"""The forward that every family shares. On a GPU, nothing in it reads a tensor on the host."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -13,13 +13,11 @@ from absa_engine.data import read_dataset
 from absa_engine.engine import Engine
 from absa_engine.metrics import as_smid_keeps, score
 from absa_engine.profiling.intervals import half_interval, plus_minus
-from absa_engine.schema import Example, task_elements
+from absa_engine.schema import CONSTRAINTS, Example, task_elements
 from absa_engine.tables import markdown
 from absa_engine.training.fine_tuning import train
 from absa_engine.training.recipes import Recipe, get_recipe
 from absa_engine.training.run_folder import RunFolder
-
-CONSTRAINTS = ("none", "tokens", "spans")
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,7 @@ def run_experiment(
     tasks: Sequence[str] = ("e2e", "acte", "tasd"),
     seeds: int = 5,
     recipe: str | Recipe = "mt5",
+    encoding: str | None = None,
     device: str | None = None,
     progress: bool = False,
     **changes: Any,
@@ -51,9 +50,9 @@ def run_experiment(
     for task in tasks:
         task_elements(task)
     targets = targets or sorted({path.parent.name for path in data.glob("*/test.*")})
-    training = _read(data / source, "train")
-    dev = _read(data / source, "dev") if any((data / source).glob("dev.*")) else None
-    tests = {language: _read(data / language, "test") for language in targets}
+    training = _read(data / source, "train", encoding)
+    dev = _read(data / source, "dev", encoding) if any((data / source).glob("dev.*")) else None
+    tests = {language: _read(data / language, "test", encoding) for language in targets}
     if not tests:
         raise ValueError(f"{data} has no LANGUAGE/test file.")
     runs: dict[str, list[dict[str, Any]]] = {task: [] for task in tasks}
@@ -66,7 +65,7 @@ def run_experiment(
         runs[task].append(_scores(folder, recipe, tests, device))
     return [
         _row(task, language, constraint, runs[task])
-        for task, language, constraint in product(tasks, targets, CONSTRAINTS)
+        for task, language, constraint in product(tasks, targets, reversed(CONSTRAINTS))
     ]
 
 
@@ -81,12 +80,12 @@ def as_table(rows: Sequence[Row]) -> str:
     return markdown(["task", "language", "constraint", "F1", "s / epoch", "ms / example"], cells)
 
 
-def _read(folder: Path, split: str) -> list[Example]:
+def _read(folder: Path, split: str, encoding: str | None) -> list[Example]:
     """As in the paper: without conflict labels, and without sentences that then have none."""
     files = sorted(folder.glob(f"{split}.*"))
     if len(files) != 1:
         raise ValueError(f"{folder} must hold one {split} file, such as {split}.xml.")
-    return as_smid_keeps(read_dataset(files[0]))
+    return as_smid_keeps(read_dataset(files[0], encoding=encoding))
 
 
 def _scores(

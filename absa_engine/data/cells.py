@@ -1,0 +1,35 @@
+"""A value of any input column, as JSON, as text, or as a spreadsheet's cell."""
+
+import json
+import math
+import re
+from typing import Any
+
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
+_SIGNED_NUMBER = re.compile(r"[-+][0-9]+([.,][0-9]+)?")
+
+
+def as_json(value: Any) -> Any:
+    """As JSON can hold it: NaN is missing, and a date or a decimal is text."""
+    if isinstance(value, dict):
+        return {str(name): as_json(inner) for name, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(as_json, value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def as_string(value: Any) -> str | None:
+    if (plain := as_json(value)) is None:
+        return None
+    text = plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+    return text.encode(errors="replace").decode()
+
+
+def inert(value: Any) -> Any:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    if isinstance(value, int | float) and value == value:
+        return value
+    text = as_string(value) or ""
+    return f"'{text}" if _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text
