@@ -3,7 +3,7 @@
 Weights have a scale for each output, and activations one for each token, so no token's result
 depends on the rest of its batch. A few channels are far larger than the others and would set that
 scale. So inputs and weights are both rotated first, in blocks, which spreads those channels out
-and leaves their product as it was. That cuts the logits' divergence from fp32 to a fifth.
+and leaves their product as it was.
 """
 
 import math
@@ -13,18 +13,21 @@ from torch import Tensor, nn
 
 from absa_engine.models import linear
 
-_BLOCK = 32
+_BLOCK = 64
 
 
 def runs_on(device: torch.device) -> bool:
     return device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
-def bind(*layers: nn.Module, after_relu: bool = False) -> linear.Linear:
-    """ReLU's outputs need no sign, and are so sparse that a rotation does not pay."""
+def bind(*layers: nn.Module, after: str = "") -> linear.Linear:
+    if after == "gate":  # its outputs have such long tails that they would be much of the error
+        return linear.frozen(*layers)
     if (joined := linear.joined_weights(layers)) is None:
         return linear.live(*layers)
     weight, bias = joined
+    # ReLU's outputs need no sign, and are so sparse that a rotation does not pay.
+    after_relu = after == "relu"
     rotate = Tensor.float if after_relu else _rotation(math.gcd(weight.shape[1], _BLOCK))
     # oneDNN's fast kernels take unsigned activations only.
     zero_point, levels = (0, 255) if after_relu else (128, 127)

@@ -12,7 +12,7 @@ from absa_engine.models import sparse
 
 Linear = Callable[[Tensor], Tensor]
 # Makes one function of layers that read the same input. Their outputs lie side by side.
-# `after_relu=True` says that the input is a ReLU's output, which the function may overwrite.
+# `after` says what made that input, as in "relu" or "gate". The function may then overwrite it.
 Binder = Callable[..., Linear]
 
 _LORA_LAYERS = (
@@ -23,7 +23,7 @@ _LORA_LAYERS = (
 TYPICAL_ROWS = 128  # a hint for the packed layout; any number of rows works with it
 
 
-def live(*layers: nn.Module, after_relu: bool = False) -> Linear:
+def live(*layers: nn.Module, after: str = "") -> Linear:
     """Reads the layers' weights on every call, and copies none."""
     parts = [_live_layer(layer) for layer in layers]
     if len(parts) == 1:
@@ -31,13 +31,13 @@ def live(*layers: nn.Module, after_relu: bool = False) -> Linear:
     return lambda x: torch.cat([part(x) for part in parts], dim=-1)
 
 
-def frozen(*layers: nn.Module, after_relu: bool = False) -> Linear:
+def frozen(*layers: nn.Module, after: str = "") -> Linear:
     """One GEMM on a copy of the weights, for layers that will not change again."""
     joined = joined_weights(layers)
     if joined is None:
         return live(*layers)
     weight, bias = joined
-    if after_relu and bias is None and _suits_onednn(weight) and weight.shape[1] % 8 == 0:
+    if after == "relu" and bias is None and _suits_onednn(weight) and weight.shape[1] % 8 == 0:
         by_input = weight.T.contiguous()
         return partial(sparse.product, by_input, _dense(by_input.T, None))
     return packed(weight, bias)

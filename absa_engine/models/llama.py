@@ -58,13 +58,14 @@ def build(model: Any, bind: Binder) -> Transformer:
 
 def _block(layer: Any, bind: Binder) -> Block:
     attention, mlp = layer.self_attn, layer.mlp
+    up, down = bind(mlp.gate_proj, mlp.up_proj), bind(mlp.down_proj, after="gate")
     has_head_norms = hasattr(attention, "q_norm")
     return Block(
         _norm(layer.input_layernorm),
         bind(attention.q_proj, attention.k_proj, attention.v_proj),
         bind(attention.o_proj),
         _norm(layer.post_attention_layernorm),
-        feed_forward(bind(mlp.gate_proj, mlp.up_proj), mlp.act_fn, bind(mlp.down_proj), gated=True),
+        feed_forward(up, mlp.act_fn, down, gated=True),
         head_norms=(_norm(attention.q_norm), _norm(attention.k_norm)) if has_head_norms else None,
     )
 

@@ -53,7 +53,7 @@ def _block(block: Any, config: Any, bind: Binder) -> Block:
     attention, dense = first.SelfAttention, last.DenseReluDense
     up = bind(dense.wi_0, dense.wi_1) if config.is_gated_act else bind(dense.wi)
     activation = _FUSED_ACTIVATIONS.get(config.dense_act_fn, dense.act)
-    down = bind(dense.wo, after_relu=config.feed_forward_proj == "relu")
+    down = bind(dense.wo, after="gate" if config.is_gated_act else config.dense_act_fn)
     return Block(
         _norm(first.layer_norm),
         bind(attention.q, attention.k, attention.v),

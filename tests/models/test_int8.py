@@ -20,7 +20,7 @@ def test_each_row_is_close_whatever_its_batch_holds(width, after_relu, vnni, mon
     x = x.relu() if after_relu else x
     x[1] *= 1e4
     x[2] = 0
-    product = int8.bind(layer, after_relu=after_relu)
+    product = int8.bind(layer, after="relu" if after_relu else "")
     together = product(x.clone())
     assert ((together - layer(x)).norm(dim=1) <= 0.02 * layer(x).norm(dim=1)).all()
     torch.testing.assert_close(product(x[3:4].clone()), together[3:4])

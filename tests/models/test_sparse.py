@@ -12,7 +12,7 @@ def test_product_after_a_relu_equals_the_layer(share, rows, width):
     layer = torch.nn.Linear(width, 33, bias=False)
     x = torch.rand(rows, width) * (torch.rand(rows, width) < share)
     x[1::4] = 0
-    torch.testing.assert_close(linear.frozen(layer, after_relu=True)(x), layer(x))
+    torch.testing.assert_close(linear.frozen(layer, after="relu")(x), layer(x))
 
 
 def test_few_activations_take_no_gemm_and_keep_a_nan():
