@@ -29,9 +29,8 @@ class Drafter:
         """`copied` holds the text's words, in the tokens that an answer would write them with."""
         self._automaton = automaton
         self._within_word: dict[int, list[int]] = {}
-        for (before, token), piece in zip(
-            pairwise(copied), vocabulary.pieces(copied[1:]), strict=True
-        ):
+        pieces = vocabulary.pieces(copied[1:])
+        for (before, token), piece in zip(pairwise(copied), pieces, strict=True):
             if piece[:1].isalnum():
                 self._within_word.setdefault(before, []).append(token)
         self._chosen: dict[tuple[int, int], tuple[int, float]] = {}

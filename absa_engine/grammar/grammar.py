@@ -57,6 +57,7 @@ class Grammar:
         """The text's words as a term begins with them, if the template puts no space before it."""
         if {*TERMS} & {*self.template.order} <= self.template.after_a_space:
             return []
+        # A tokenizer starts a new token after a bracket, and adds no space there.
         return self.vocabulary.encode(["".join(f"\n[{word}" for word in text.split())])[0]
 
     def is_blank(self, text: str) -> bool:
