@@ -60,5 +60,8 @@ class Automaton:
         """The only allowed token, or NONE if there is a choice."""
     def guess(self, state: int) -> tuple[int, int]:
         """A token or NONE, and LABEL, LITERAL or CERTAIN."""
-    def boundaries(self, tokens: Sequence[int]) -> list[int]:
-        """Byte offsets at which values begin and end, in turn. ValueError if not accepted."""
+    def boundaries(self, tokens: Sequence[int]) -> list[list[int]]:
+        """Byte offsets at which values begin and end, in turn. ValueError if not accepted.
+
+        The best reading comes first. More tokens may make any of the others the best.
+        """

@@ -33,8 +33,9 @@ class Automaton {
   int forced(int state);
   // A token of the skeleton, and its kind.
   std::pair<int, int> guess(int state) const;
-  // The byte offsets at which the elements' values begin and end, in turn.
-  std::vector<int> boundaries(const std::vector<int>& tokens);
+  // The byte offsets at which the elements' values begin and end, in turn: for the best reading,
+  // and then for the others, which more tokens may make the best.
+  std::vector<std::vector<int>> boundaries(const std::vector<int>& tokens);
 
  private:
   enum class Arc { kCopied, kAnyToken, kOwnTokens };

@@ -1,5 +1,6 @@
 // Reads a path back: where each element's value begins and ends.
 #include <algorithm>
+#include <set>
 #include <stdexcept>
 #include <tuple>
 
@@ -41,6 +42,7 @@ class Marks {
 };
 
 void keep_best_of_each_item(std::vector<Reading>& readings) {
+  if (readings.size() < 2) return;
   std::stable_sort(readings.begin(), readings.end(), [](const Reading& a, const Reading& b) {
     return std::make_tuple(a.item, a.cost()) < std::make_tuple(b.item, b.cost());
   });
@@ -56,7 +58,7 @@ void keep_items(std::vector<Reading>& readings, Wanted wanted) {
 
 }  // namespace
 
-std::vector<int> Automaton::boundaries(const std::vector<int>& tokens) {
+std::vector<std::vector<int>> Automaton::boundaries(const std::vector<int>& tokens) {
   Marks marks;
   std::vector<Reading> live{{Skeleton::kStart}}, next;
   if (is_boundary(Skeleton::kStart)) marks.add(live.front(), 0);
@@ -91,7 +93,13 @@ std::vector<int> Automaton::boundaries(const std::vector<int>& tokens) {
   }
   if (live.empty()) throw std::logic_error("a token arc disagrees with the bytes under it");
   const auto cheaper = [](const Reading& a, const Reading& b) { return a.cost() < b.cost(); };
-  return marks.offsets(*std::min_element(live.begin(), live.end(), cheaper));
+  std::stable_sort(live.begin(), live.end(), cheaper);
+  std::set<int> last_marks;
+  std::vector<std::vector<int>> readings;
+  for (const Reading& reading : live) {
+    if (last_marks.insert(reading.last_mark).second) readings.push_back(marks.offsets(reading));
+  }
+  return readings;
 }
 
 }  // namespace absa

@@ -77,4 +77,5 @@ def scripted_engine(answers, family="llama", change_logits=None, by_view=(), **s
 
 def fix_draws(monkeypatch, numbers):
     """Each sample draws its own number at every position. Under top-k, low picks the likeliest."""
-    monkeypatch.setattr(draws, "uniform", lambda *_: np.float32([[one, one] for one in numbers]))
+    pairs = [[one, one] for one in numbers]
+    monkeypatch.setattr(draws, "uniform", lambda places, _: np.float32([pairs] * len(places)))

@@ -6,7 +6,7 @@ from functools import partial
 
 from absa_engine.decoding import voting
 from absa_engine.decoding.lane import Choice, Lane
-from absa_engine.decoding.sampling import sample_lanes
+from absa_engine.decoding.sampling import Votes, sample_lanes
 from absa_engine.decoding.spans import longest_span
 from absa_engine.decoding.strategy import Decoding, Request
 from absa_engine.decoding.voting import Candidate, Election
@@ -31,21 +31,50 @@ class Rollback:
             root.limit, root.is_resampling = self._limit, True
             root.restore(self._start)
         adjust = partial(merge_endings, grammar=request.reader.grammar)
-        lanes = yield from sample_lanes(request, root, samples, self._is_done, adjust)
+        lanes = yield from sample_lanes(request, root, samples, self._is_done, adjust, self._to_run)
         with request.trace.phase("vote"):
-            candidates = {}
-            for lane, votes in lanes.items():
-                if span := self._whole_span(request.reader.fields(lane.tokens)):
-                    log_probs = lane.log_probs[self._start : span[-1].end]
-                    candidates[lane] = Candidate(lane.tokens, span, votes, log_probs)
+            candidates, unfinished = self._candidates(lanes)
             winner, values = self._elect(candidates, samples) if candidates else (self._greedy, [])
         with request.trace.phase("restore"):
             for lane in [self._greedy, *lanes]:
                 if lane is not winner:
                     lane.release()
         pool = list(candidates.values())
-        request.trace.voted(request, Election(self._tuple_index, self._uncertain, pool, values))
+        where = self._tuple_index, self._uncertain, self._elements
+        request.trace.voted(request, Election(*where, pool, unfinished, values))
         return winner
+
+    def _to_run(self, done: Votes, waiting: Votes) -> list[Lane]:
+        """A majority goes first. The others go on only if they may add to its support."""
+        lanes, reader = done | waiting, self._request.reader
+        leader = max(lanes, key=lanes.__getitem__)
+        if 2 * lanes[leader] <= sum(lanes.values()) or reader.constraint != "spans":
+            return list(waiting)
+        if leader in waiting:
+            return [leader]
+        candidates, _ = self._candidates(done)
+        if leader not in candidates:
+            return list(waiting)
+        winner = candidates[leader]
+        agreeing = {lane: reader.may_come_to(lane.tokens, winner.fields) for lane in waiting}
+        votes = voting.support(winner.values, list(candidates.values()))
+        at_best = [
+            count + sum(waiting[lane] for lane in waiting if agreeing[lane][index])
+            for index, count in enumerate(votes)
+        ]
+        return list(waiting) if min(at_best) > min(votes) else []
+
+    def _candidates(self, lanes: Votes) -> tuple[dict[Lane, Candidate], list[Candidate]]:
+        """Those that hold the whole span, and the others."""
+        whole, unfinished = {}, []
+        for lane, votes in lanes.items():
+            span = self._span(self._request.reader.fields(lane.tokens))
+            if self._is_whole(span):
+                log_probs = lane.log_probs[self._start : span[-1].end]
+                whole[lane] = Candidate(lane.tokens, span, votes, log_probs)
+            else:
+                unfinished.append(Candidate(lane.tokens, span, votes, ()))
+        return whole, unfinished
 
     def _elect(self, candidates: dict[Lane, Candidate], samples: int) -> tuple[Lane, list[str]]:
         """Write the winning values in one of the lanes."""
@@ -60,7 +89,7 @@ class Rollback:
         lane = next(lane for lane in candidates if candidates[lane] is winners[0])
         lane.limit, lane.is_resampling = self._greedy.limit, False
         lane.rewrite(self._start, tokens)
-        lane.log_probs[self._start] = math.log(voting.support(values, written) / samples)
+        lane.log_probs[self._start] = math.log(min(voting.support(values, written)) / samples)
         last, end = winners[-1].fields[-1], self._start + len(tokens)
         if self._request.reader.ends_tuple(last) and self._start < last.value_end < last.end:
             # The token that ends a tuple's last term is also the next tuple's choice to begin.
@@ -68,18 +97,22 @@ class Rollback:
         return lane, values
 
     def _is_done(self, lane: Lane) -> bool:
-        fields = self._request.reader.fields(lane.tokens)
+        reader, tokens = self._request.reader, lane.tokens
+        if not reader.may_have_begun(tokens, self._tuple_index, self._elements[-1]):
+            return False
+        fields = reader.fields(tokens)
         left_the_tuple = bool(fields) and fields[-1].tuple_index > self._tuple_index
-        return left_the_tuple or bool(self._whole_span(fields))
+        return left_the_tuple or self._is_whole(self._span(fields))
 
-    def _whole_span(self, fields: Sequence[Field]) -> list[Field]:
-        span = [
+    def _span(self, fields: Sequence[Field]) -> list[Field]:
+        return [
             field
             for field in fields
             if field.tuple_index == self._tuple_index and field.element in self._elements
         ]
-        whole = len(span) == len(self._elements) and span[-1].closed
-        return span if whole and span[-1].end > self._start else []
+
+    def _is_whole(self, span: Sequence[Field]) -> bool:
+        return len(span) == len(self._elements) and span[-1].closed and span[-1].end > self._start
 
     def _reads_as(self, tokens: Sequence[int], values: Sequence[str]) -> bool:
         """A mix can be too long, and where no space parts two elements their tokens can clash."""
@@ -87,7 +120,8 @@ class Rollback:
         reader = self._request.reader
         if len(answer) > self._greedy.limit or not reader.accepts(answer):
             return False
-        return voting.values_of(self._whole_span(reader.fields(answer))) == values
+        span = self._span(reader.fields(answer))
+        return self._is_whole(span) and [field.key for field in span] == values
 
 
 def merge_endings(choice: Choice, position: int, grammar: Grammar) -> Choice:

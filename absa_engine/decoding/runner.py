@@ -84,8 +84,8 @@ def part_for(
         offsets = as_index(np.cumsum([0, *counts]), device)
         edges = Edges(offsets, as_index(columns, device), max(counts))
     if needs.sampler:
-        numbers = [draws.uniform(place.lane.key, place.position, needs.samples) for place in places]
-        uniform = torch.from_numpy(np.stack(numbers)).to(device)
+        numbers = draws.uniform([(one.lane.key, one.position) for one in places], needs.samples)
+        uniform = torch.from_numpy(numbers).to(device)
     return Part(len(places), edges, tokens, draws=uniform)
 
 

@@ -11,6 +11,9 @@ from absa_engine.kernels import Sampler
 from absa_engine.rules import Rule, check_settings, number, whole_number
 from absa_engine.schema import Prediction
 
+Votes = dict[Lane, int]  # how many samples travel in each lane
+_Riders = list[tuple[Lane, Sequence[int]]]  # and which
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -79,27 +82,34 @@ def sample_lanes(
     samples: int,
     is_done: Callable[[Lane], bool] = lambda lane: False,
     adjust: Callable[[Choice, int], Choice] = lambda choice, position: choice,
-) -> Decoding[dict[Lane, int]]:
+    to_run: Callable[[Votes, Votes], list[Lane]] = lambda done, waiting: list(waiting),
+) -> Decoding[Votes]:
     """Each distinct continuation of `root`, with the number of samples that drew it.
 
-    Samples travel in one lane for as long as they draw the same tokens.
+    Samples travel in one lane for as long as they draw the same tokens. Sampling ends when
+    `to_run` picks none of the waiting lanes, which are then returned as they stand.
     """
-    done: dict[int, tuple[Lane, int]] = {}
-    ready: list[tuple[Lane, Sequence[int]]] = [(root, range(samples))]
-    while ready:
-        waiting = []
+    done: _Riders = []
+    ready: _Riders = [(root, range(samples))]
+    while True:
+        waiting: _Riders = []
         while ready:
             lane, riders = ready.pop()
             if lane.stopped or is_done(lane):
-                done[riders[0]] = lane, len(riders)
+                done.append((lane, riders))
             elif lane.choice is None:
                 waiting.append((lane, riders))
             else:
                 ready += _branch(request, lane, adjust(lane.choice, lane.position), riders)
-        if waiting:
-            yield [lane for lane, _ in waiting]
+        if not (lanes := waiting and to_run(_votes(done), _votes(waiting))):
+            return _votes(done + waiting)
+        yield lanes
         ready = waiting
-    return dict(done[rider] for rider in sorted(done))  # the order of finishing depends on drafts
+
+
+def _votes(lanes: _Riders) -> Votes:
+    """By first rider, since the order of finishing depends on drafts."""
+    return {lane: len(riders) for lane, riders in sorted(lanes, key=lambda one: one[1][0])}
 
 
 def _branch(

@@ -3,11 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from absa_engine.grammar.reader import Field
-from absa_engine.grammar.words import as_text
-from absa_engine.schema import term_key
 
 
 @dataclass(frozen=True)
@@ -19,9 +18,9 @@ class Candidate:
     votes: int
     log_probs: Sequence[float]  # of the span
 
-    @property
+    @cached_property
     def values(self) -> list[str]:
-        return values_of(self.fields)
+        return [field.key for field in self.fields]
 
 
 class Election(NamedTuple):
@@ -29,12 +28,10 @@ class Election(NamedTuple):
 
     tuple_index: int
     uncertain: str  # the element that set it off
+    elements: Sequence[str]  # of the span
     candidates: Sequence[Candidate]
+    unfinished: Sequence[Candidate]  # outvoted already, too long, or breaking the template
     values: Sequence[str]  # the winning ones
-
-
-def values_of(fields: Sequence[Field]) -> list[str]:
-    return [term_key(as_text(field.spelling)) for field in fields]
 
 
 def elect(candidates: Sequence[Candidate]) -> list[Candidate]:
@@ -51,9 +48,9 @@ def elect(candidates: Sequence[Candidate]) -> list[Candidate]:
     return [whole] * len(winners) if whole else winners
 
 
-def support(values: Sequence[str], candidates: Sequence[Candidate]) -> int:
-    """The votes for the least supported of a span's values."""
-    return min(tally[value] for tally, value in zip(_tallies(candidates), values, strict=True))
+def support(values: Sequence[str], candidates: Sequence[Candidate]) -> list[int]:
+    """The votes for each of a span's values."""
+    return [tally[value] for tally, value in zip(_tallies(candidates), values, strict=True)]
 
 
 def splice(winners: Sequence[Candidate], start: int) -> list[int]:

@@ -12,7 +12,7 @@ from absa_engine.grammar.grammar import Grammar
 from absa_engine.grammar.parser import Value
 from absa_engine.grammar.words import as_text
 from absa_engine.places import nearest_spans
-from absa_engine.schema import TERMS, Prediction, SentimentTuple, Span, tuple_key
+from absa_engine.schema import TERMS, Prediction, SentimentTuple, Span, term_key, tuple_key
 
 
 class Field(NamedTuple):
@@ -25,6 +25,11 @@ class Field(NamedTuple):
     value_end: int  # past the last token that holds a part of the value
     end: int  # past the token that ends the value, which belongs to it
     closed: bool  # the value cannot grow
+
+    @property
+    def key(self) -> str:
+        """What two values must share to count as the same."""
+        return term_key(as_text(self.spelling))
 
 
 def by_tuple(fields: Sequence[Field]) -> list[list[Field]]:
@@ -59,6 +64,21 @@ class Reader:
 
     def fields(self, tokens: Sequence[int]) -> list[Field]:
         return self._read(tokens)[0]
+
+    def may_have_begun(self, tokens: Sequence[int], tuple_index: int, element: str) -> bool:
+        """Quicker than looking for it in `fields`."""
+        first = self._first_boundary(tuple_index, element)
+        return not self._spans or len(self._readings(tokens)[0]) > first
+
+    def may_come_to(self, tokens: Sequence[int], fields: Sequence[Field]) -> list[bool]:
+        """Under `spans`, whether an answer in progress can still get each field's value."""
+        answer = b"".join(self.grammar.vocabulary.pieces(tokens[self.reasoning_length(tokens) :]))
+        readings = self._readings(tokens)
+        firsts = [self._first_boundary(field.tuple_index, field.element) for field in fields]
+        return [
+            any(_may_become(answer, reading[first : first + 2], field.key) for reading in readings)
+            for field, first in zip(fields, firsts, strict=True)
+        ]
 
     def prediction(self, tokens: Sequence[int], log_probs: Sequence[float]) -> Prediction:
         """The answer's distinct whole tuples. It is truncated if it has no end token."""
@@ -122,7 +142,7 @@ class Reader:
         if finished and not answer[offset:].strip():
             return [], 0
         if self._spans:
-            boundaries = self._spans.boundaries(tokens[skipped:])
+            boundaries = self._readings(tokens)[0]
             values, passed_over = self._path_values(boundaries, len(answer) - offset), 0
         else:
             values, passed_over = self.grammar.parser.parse(answer[offset:], finished)
@@ -141,6 +161,14 @@ class Reader:
             fields.append(Field(tuple_index, element, spelling, first, value_end, last, closed))
             previous_end = end
         return fields, passed_over
+
+    def _readings(self, tokens: Sequence[int]) -> list[list[int]]:
+        assert self._spans
+        return self._spans.boundaries(tokens[self.reasoning_length(tokens) :])
+
+    def _first_boundary(self, tuple_index: int, element: str) -> int:
+        order = self.grammar.template.order
+        return 2 * (tuple_index * len(order) + order.index(element))
 
     def _path_values(self, boundaries: list[int], length: int) -> list[Value]:
         order = self.grammar.template.order
@@ -177,3 +205,12 @@ class Reader:
         """Where a term stands, the places that match it to the letter first."""
         text, written = self._source.text, as_text(spelling)
         return sorted(self._source.occurrences(spelling), key=lambda s: text[slice(*s)] != written)
+
+
+def _may_become(answer: bytes, boundaries: Sequence[int], key: str) -> bool:
+    """A value has two boundaries once it has ended, and none before it has begun."""
+    start, end, *_ = *boundaries, len(answer), len(answer)
+    own = term_key(as_text(answer[start:end]))
+    if len(boundaries) == 2:
+        return own == key
+    return key.startswith(own.rstrip("\N{REPLACEMENT CHARACTER}"))  # which may lack some bytes

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from absa_engine.decoding.voting import Election
+from absa_engine.decoding.voting import Candidate, Election
 from absa_engine.grammar.words import as_text
 from absa_engine.profiling.recorder import Answer, Recorder, Token
 from absa_engine.schema import Example, SentimentTuple, tuple_key
@@ -16,6 +16,7 @@ class Ballot:
     values: list[str]
     votes: int
     won: list[bool]  # for each value
+    finished: bool  # or it holds as much of the span as it wrote, and its votes do not count
 
 
 @dataclass(frozen=True)
@@ -45,21 +46,30 @@ def _finding(election: Election, before: Answer, after: Answer, gold: Example | 
     ranked = sorted(election.candidates, key=lambda candidate: -candidate.votes)
     pool = [
         Ballot(
-            [as_text(field.spelling) for field in one.fields],
+            _spellings(one),
             one.votes,
             [value == winner for value, winner in zip(one.values, election.values, strict=True)],
+            finished=True,
         )
         for one in ranked
     ]
-    elements = [field.element for field in ranked[0].fields] if ranked else []
+    pool += [
+        Ballot(_spellings(one), one.votes, [False] * len(one.fields), finished=False)
+        for one in election.unfinished
+    ]
+    elements = list(election.elements)
     old, new = (answer.tuples.get(election.tuple_index) for answer in (before, after))
-    outcome = "kept" if not pool or _key(old, elements) == _key(new, elements) else "changed"
+    outcome = "kept" if not ranked or _key(old, elements) == _key(new, elements) else "changed"
     if gold and outcome == "changed":
         right = {tuple_key(one, gold.elements) for one in gold.tuples}
         was_right, is_right = (_key(one, gold.elements) in right for one in (old, new))
         if was_right != is_right:
             outcome = "fixed" if is_right else "broke"
     return Finding(election.tuple_index, election.uncertain, elements, pool, outcome)
+
+
+def _spellings(candidate: Candidate) -> list[str]:
+    return [as_text(field.spelling) for field in candidate.fields]
 
 
 def _key(found: SentimentTuple | None, elements: Sequence[str]) -> object:

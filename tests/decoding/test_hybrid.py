@@ -6,6 +6,8 @@ from math import prod
 import pytest
 
 from absa_engine import Hybrid, SentimentTuple, Template, get_template
+from absa_engine.decoding.lane import Lane
+from absa_engine.decoding.rollback import Rollback
 from absa_engine.decoding.runner import Runner
 from absa_engine.decoding.spans import SPANS, covered_elements
 from absa_engine.schema import ELEMENTS
@@ -200,3 +202,41 @@ def test_a_sample_that_breaks_the_template_has_no_vote():
 def test_bad_settings(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         Hybrid(**bad)
+
+
+def test_an_outvoted_sample_is_left_unfinished(monkeypatch):
+    fix_draws(monkeypatch, [0.1, 0.9, 0.1, 0.9, 0.1])
+    written, write = set(), Lane.write
+    monkeypatch.setattr(Lane, "write", lambda *given: written.add(given[1]) or write(*given))
+    engine = scripted_engine({(quad("soup"),): 0.55, (quad("fish", "nice"),): 0.45})
+    [found] = engine.extract(TEXT, strategy=Hybrid())
+    assert found.tuples[0].confidence == pytest.approx(0.6, abs=1e-4)
+    pieces = b"".join(engine.runtime.grammar.vocabulary.pieces(written))
+    assert b"fish" in pieces
+    assert b"nice" not in pieces
+
+
+COMMAS = Template("Review: {text}\nOpinions:", "{aspect}, {opinion}, {category}, {polarity}", "; ")
+
+
+@pytest.mark.parametrize(
+    ("family", "template"), [("t5", "mvp"), ("llama", "tree"), ("llama", COMMAS)]
+)
+@pytest.mark.parametrize(
+    "aspects",
+    [
+        {"soup": 0.55, "Soup": 0.45},
+        {"soup": 0.7, "soup, fine": 0.2, "fine soup": 0.1},
+        {"café": 0.7, "CAFÉ": 0.14, "cafè": 0.16},
+    ],
+)
+def test_leaving_samples_unfinished_changes_nothing(monkeypatch, family, template, aspects):
+    """With terms that differ only in case or in a byte, or that hold the template's comma."""
+    opinions = {"fine": 0.7, "fine soup": 0.14, "good": 0.16}
+    script = {(quad(a, o),): aspects[a] * opinions[o] for a, o in product(aspects, opinions)}
+    engine = scripted_engine(script, family, template=template)
+    texts = [f"{number} soup, fine soup, café, cafè, good" for number in range(40)]
+    found = engine.extract(texts, strategy=Hybrid(threshold=0.3, top_k=3))
+    monkeypatch.setattr(Rollback, "_to_run", lambda _, done, waiting: list(waiting))
+    assert engine.extract(texts, strategy=Hybrid(threshold=0.3, top_k=3)) == found
+    assert len({one.tuples[0].confidence for one in found}) > 2

@@ -217,3 +217,14 @@ def test_any_walk_has_no_dead_end_and_reads_as_slices(text, kind, template):
     assert prediction.tuples
     assert not prediction.unreadable
     assert_slices(prediction)
+
+
+def test_an_answer_in_progress_may_come_to_its_own_values_and_at_last_to_no_others(grammar):
+    reader = Reader(grammar, "soup, Food and crème brûlée, good", "spans")
+    own, other = (
+        answer_tokens(grammar.vocabulary, grammar.template.target_for([quad(aspect, "good")]))
+        for aspect in ("soup, Food and crème", "soup")
+    )
+    fields = reader.fields(own)
+    assert all(all(reader.may_come_to(own[:end], fields)) for end in range(len(own)))
+    assert reader.may_come_to(other, fields) == [one.element != "aspect" for one in fields]

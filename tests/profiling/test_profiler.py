@@ -38,6 +38,15 @@ def test_a_rollback_that_changes_the_answer(engine, gold, outcome):
     assert entropies["bread"] == pytest.approx(0.688, abs=1e-3)
 
 
+def test_an_outvoted_sample_is_shown_as_far_as_it_was_written(engine, monkeypatch):
+    fix_draws(monkeypatch, [0.1, 0.1, 0.1, 0.9, 0.9])
+    report = profile(engine, [TEXT], runs=1)
+    winner, loser = report.sentences[0].rollbacks[0].pool
+    assert (len(winner.values), winner.votes, winner.finished) == (4, 3, True)
+    assert (loser.values, loser.votes, loser.finished) == (["bread"], 2, False)
+    assert report.as_html().count('<tr class="unfinished">') == 1
+
+
 def test_a_rollback_that_keeps_the_answer(engine, monkeypatch):
     fix_draws(monkeypatch, [0.1] * 5)
     report = profile(engine, [Example(TEXT, [SOUP]), Example(" ")], runs=1)
