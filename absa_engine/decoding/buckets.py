@@ -76,7 +76,7 @@ def _part(places: Sequence[Place], size: int, needs: Needs) -> Part:
     one_edge_each = len(columns) + torch.arange(1, size - len(places) + 1)
     edges = Edges(torch.cat([offsets, one_edge_each]), _padded(columns, size * width), width)
     targets = [state for place in places for state in place.lane.targets(place.position)]
-    return Part(size, edges, None, _padded(as_index(targets, _HOST), size * width), draws)
+    return Part(size, edges, targets=_padded(as_index(targets, _HOST), size * width), draws=draws)
 
 
 def _bucket(size: int, least: int) -> int:

@@ -90,8 +90,9 @@ class Drafter:
         token = int(allowed[0]) if fixed == NONE else fixed
         chance = habits.chance(cue, token, _TERM_ENDS if kind == LITERAL else _ANY_TOKEN)
         usual = habits.commonest(cue)
-        if habits.chance(cue, usual) > chance and automaton.advance(state, usual) != NONE:
-            return usual, habits.chance(cue, usual)
+        usual_chance = habits.chance(cue, usual)
+        if usual_chance > chance and automaton.advance(state, usual) != NONE:
+            return usual, usual_chance
         return token, chance
 
     def _cue(self, fixed: int, kind: int, previous: int) -> Cue:

@@ -73,20 +73,16 @@ class Runner:
 def part_for(
     places: Sequence[Place], needs: Needs, device: torch.device, *, restrict: bool
 ) -> Part:
-    """With `restrict`, the output layer is computed only for the tokens that some row allows."""
-    edges = tokens = uniform = None
+    """With `restrict`, a row's logits are computed only for the tokens that it allows."""
+    edges = uniform = None
     if allowed := [place.allowed for place in places if place.allowed is not None]:
         counts = [len(row) for row in allowed]
-        columns: NDArray[np.integer] = np.concatenate(allowed)
-        if restrict:
-            distinct, columns = np.unique(columns, return_inverse=True)
-            tokens = as_index(distinct, device)
         offsets = as_index(np.cumsum([0, *counts]), device)
-        edges = Edges(offsets, as_index(columns, device), max(counts))
+        edges = Edges(offsets, as_index(np.concatenate(allowed), device), max(counts))
     if needs.sampler:
         numbers = draws.uniform([(one.lane.key, one.position) for one in places], needs.samples)
         uniform = torch.from_numpy(numbers).to(device)
-    return Part(len(places), edges, tokens, draws=uniform)
+    return Part(len(places), edges, restrict, draws=uniform)
 
 
 def _next_runs(lanes: Sequence[Lane]) -> tuple[list[Run], list[list[Place]]]:

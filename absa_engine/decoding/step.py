@@ -1,7 +1,8 @@
-"""The device's part of a step. It takes index tensors, and reads nothing on the host."""
+"""The device's part of a step. It takes index tensors, and returns each row's choice."""
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from absa_engine.decoding.strategy import Needs
@@ -17,7 +18,7 @@ class Part(NamedTuple):
 
     size: int
     edges: Edges | None = None
-    output_tokens: Tensor | None = None  # the rows of the output layer to compute; or all
+    restricted: bool = False  # logits are computed for the edges alone
     targets: Tensor | None = None  # the state after each edge
     draws: Tensor | None = None
 
@@ -35,22 +36,26 @@ def device_step(
     hidden = model.forward(step.batch, cache, step.rows).split([part.size for part in step.parts])
     results = []
     for states, part in zip(hidden, step.parts, strict=True):
-        logits = model.output(states, part.output_tokens, part.edges)
+        logits = model.output(states, part.edges if part.restricted else None)
         with trace.phase("select"):
             results.append(_choose(logits, part, needs))
     return results
 
 
 def _choose(logits: Tensor, part: Part, needs: Needs) -> dict[str, Tensor]:
+    edges, own = part.edges, None
+    if edges and part.restricted:  # all rows read the same logits, each its own stretch
+        own, logits = edges.columns, logits.expand(part.size, -1)
+        edges = edges._replace(columns=torch.arange(len(own), device=own.device))
+
     def tokens(columns: Tensor) -> Tensor:
-        own = part.output_tokens
         return columns if own is None else own[columns].where(columns >= 0, -1)
 
-    top = select(logits, part.edges, needs.top_tokens, needs.whole_row_entropy)
+    top = select(logits, edges, needs.top_tokens, needs.whole_row_entropy)
     result = {"entropy": top.entropy, "tokens": tokens(top.columns), "log_probs": top.log_probs}
-    if part.edges is not None and part.targets is not None:
-        result["state"] = advance(part.edges, part.targets, top.columns[:, 0])
+    if edges and part.targets is not None:
+        result["state"] = advance(edges, part.targets, top.columns[:, 0])
     if needs.sampler and part.draws is not None:
-        columns, log_probs = sample(logits, part.edges, part.draws, needs.sampler)
+        columns, log_probs = sample(logits, edges, part.draws, needs.sampler)
         result |= {"drawn_tokens": tokens(columns), "drawn_log_probs": log_probs}
     return result

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 
@@ -11,6 +12,10 @@ class Edges(NamedTuple):
     offsets: Tensor  # [rows + 1]; a row owns columns[offsets[row]:offsets[row + 1]], at least one
     columns: Tensor  # ascending within a row
     width: int  # no row has more edges than this
+
+    def rows(self) -> Tensor:
+        """The row that owns each edge."""
+        return torch.repeat_interleave(self.offsets.diff(), output_size=len(self.columns))
 
 
 class Selection(NamedTuple):

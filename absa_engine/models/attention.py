@@ -43,11 +43,9 @@ class Attention:
             group.queries[:, None] * query_row + query_heads[:, None] for group in plan.groups
         ]
         self._dim = heads.dim
-        if plan.pairwise:
-            self._kernel = _pairwise(plan.groups, queries, masks, heads)
-            self._order = plan.order[:, None] * heads.query + query_heads
-            return
-        self._kernel = _blockwise(plan.groups, queries, masks, heads)
+        self._kernel = (_pairwise if plan.pairwise else _blockwise)(
+            plan.groups, queries, masks, heads
+        )
         places, outputs = [], 0
         for index in queries:
             place = torch.arange(outputs, outputs := outputs + index.numel(), device=index.device)

@@ -25,5 +25,5 @@ class Backbone(Protocol):
     def forward(self, batch: Batch, cache: KVCache, rows: Tensor) -> Tensor:
         """Write the batch to the cache, and return a state for each of `rows`."""
 
-    def output(self, states: Tensor, tokens: Tensor | None, edges: Edges | None = None) -> Tensor:
-        """The logits of these tokens, or of all. With `edges`, no other logit will be read."""
+    def output(self, states: Tensor, edges: Edges | None) -> Tensor:
+        """A logit for each edge, [edges], or else for each token, [states, vocabulary]."""

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from absa_engine.models.cache import SCRATCH_SLOT
-from absa_engine.models.plan import Layout, Plan, as_index, plan_attention
+from absa_engine.models.plan import Indices, Layout, Plan, as_index, plan_attention
 
 
 class Run(NamedTuple):
@@ -22,12 +22,18 @@ class Run(NamedTuple):
     source: Sequence[int] = ()  # the slots of the encoder's keys and values
 
 
+class Repeats(NamedTuple):
+    firsts: Tensor  # a row for each distinct token
+    places: Tensor  # [tokens] which of those has the same token
+
+
 class Batch(NamedTuple):
     tokens: Tensor
     positions: Tensor
     slots: Tensor  # where each token's keys and values go
     own: Plan
     cross: Plan | None
+    repeats: Repeats | None = None
 
 
 def pack(
@@ -45,13 +51,20 @@ def pack(
         rows = [range(first, first + n) for first, n in zip(firsts, lengths, strict=True)]
         own = plan(rows, None)
     sources = [run.source for run in runs]
+    tokens = np.fromiter(chain.from_iterable(run.tokens for run in runs), np.int64)
     return Batch(
-        as_index(list(chain.from_iterable(run.tokens for run in runs)), device),
+        as_index(tokens, device),
         as_index(positions, device),
         as_index([slot for run in runs for slot in run.slots[-len(run.tokens) :]], device),
         own,
         plan(sources, None) if sources[0] else None,
+        _repeats(tokens) if layout == "pairs" and len(runs) > 1 else None,
     )
+
+
+def _repeats(tokens: Indices) -> Repeats:
+    _, firsts, places = np.unique(tokens, return_index=True, return_inverse=True)
+    return Repeats(torch.from_numpy(firsts), torch.from_numpy(places))
 
 
 def rounded(index: Tensor, fill: int = 0) -> Tensor:
@@ -64,11 +77,12 @@ def rounded(index: Tensor, fill: int = 0) -> Tensor:
 
 
 def rounded_batch(batch: Batch) -> Batch:
-    tokens, positions, slots, own, cross = batch
+    tokens, positions, slots, own, cross, repeats = batch
     return Batch(
         rounded(tokens),
         rounded(positions),
         rounded(slots, SCRATCH_SLOT),
         own._replace(order=rounded(own.order)),
         cross and cross._replace(order=rounded(cross.order)),
+        repeats and Repeats(*map(rounded, repeats)),
     )

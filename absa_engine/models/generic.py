@@ -47,8 +47,8 @@ class GenericModel:
             }
         return torch.stack([logits[row] for row in wanted])
 
-    def output(self, states: Tensor, tokens: Tensor | None, edges: Edges | None = None) -> Tensor:
-        return states if tokens is None else states[:, tokens]
+    def output(self, states: Tensor, edges: Edges | None) -> Tensor:
+        return states if edges is None else states[edges.rows(), edges.columns]
 
 
 def _sequences(plan: Plan, cache: KVCache) -> dict[tuple[int, int], Tensor]:

@@ -149,20 +149,18 @@ class OutputLayer:
         self._whole, self._extra_bias = live(layer), extra_bias
         self._plain = layer if _is_plain(layer) and layer.bias is None else None
 
-    def __call__(self, hidden: Tensor, tokens: Tensor | None, edges: Edges | None) -> Tensor:
-        columns = slice(None) if tokens is None else tokens
-        if tokens is None or self._plain is None:
-            logits = self._whole(hidden)[:, columns]
-        elif edges and sparse.suits(self._plain.weight):
-            logits = _on_edges(self._plain.weight, hidden, tokens, edges)
-        else:
-            logits = _matmul(self._plain.weight.index_select(0, tokens), None, hidden)
-        return logits if self._extra_bias is None else logits.add_(self._extra_bias[columns])
+    def __call__(self, hidden: Tensor, edges: Edges | None) -> Tensor:
+        logits = self._whole(hidden) if edges is None else self._by_edge(hidden, edges)
+        if self._extra_bias is None:
+            return logits
+        return logits.add_(self._extra_bias if edges is None else self._extra_bias[edges.columns])
 
-
-def _on_edges(weight: Tensor, hidden: Tensor, tokens: Tensor, edges: Edges) -> Tensor:
-    offsets, columns, _ = edges
-    sums = weight.new_zeros(len(columns))
-    sparse.add_dots(sums, hidden.float(), weight, offsets, tokens.index_select(0, columns))
-    rows = torch.repeat_interleave(offsets.diff(), output_size=len(columns))
-    return weight.new_empty(len(hidden), len(tokens)).index_put_((rows, columns), sums)
+    def _by_edge(self, hidden: Tensor, edges: Edges) -> Tensor:
+        if self._plain is None:
+            return self._whole(hidden)[edges.rows(), edges.columns]
+        if sparse.suits(weight := self._plain.weight):
+            logits = weight.new_zeros(len(edges.columns))
+            sparse.add_dots(logits, hidden.float(), weight, edges.offsets, edges.columns)
+            return logits
+        tokens, columns = edges.columns.unique(return_inverse=True)
+        return _matmul(weight.index_select(0, tokens), None, hidden)[edges.rows(), columns]

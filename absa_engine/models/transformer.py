@@ -1,4 +1,4 @@
-"""The forward that every family shares. On a GPU, nothing in it reads a tensor on the host."""
+"""The forward that every family shares. On a GPU, no block reads a tensor on the host."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -83,11 +83,10 @@ class Stack:
         x = self.embed(batch.tokens)
         x = (self.add_positions(x, batch.positions) if self.add_positions else x).float()
         for index, block in enumerate(self.blocks):
-            if index == 0 and batch.own.pairwise and not self.add_positions:
+            if index == 0 and batch.repeats and not self.add_positions:
                 # So far a row depends on its token alone, and most tokens of a step repeat.
-                distinct, places = batch.tokens.unique(return_inverse=True)
-                heads = self._heads(block, self.embed(rounded(distinct)).float())
-                heads = heads.index_select(0, places)
+                firsts, places = batch.repeats
+                heads = self._heads(block, x.index_select(0, firsts)).index_select(0, places)
             else:
                 heads = self._heads(block, x)
             if block.head_norms:
@@ -155,5 +154,5 @@ class Transformer:
     def forward(self, batch: Batch, cache: KVCache, rows: Tensor) -> Tensor:
         return self.decoder(rounded_batch(batch), cache, rounded(rows))[: len(rows)]
 
-    def output(self, states: Tensor, tokens: Tensor | None, edges: Edges | None = None) -> Tensor:
-        return self.output_layer(states, tokens, edges)
+    def output(self, states: Tensor, edges: Edges | None) -> Tensor:
+        return self.output_layer(states, edges)

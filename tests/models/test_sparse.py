@@ -24,11 +24,13 @@ def test_few_activations_take_no_gemm_and_keep_a_nan():
 
 
 @torch.no_grad()
-def test_logits_on_edges_equal_the_whole_layer():
+@pytest.mark.parametrize(
+    ("dtype", "own_bias"), [(torch.float32, False), (torch.float32, True), (torch.bfloat16, False)]
+)
+def test_logits_on_edges_equal_the_whole_layer(dtype, own_bias):
     torch.manual_seed(0)
-    layer, hidden, bias = torch.nn.Linear(24, 50, bias=False), torch.randn(3, 24), torch.randn(50)
-    tokens, rows = torch.tensor([3, 8, 20, 49]), [0, 0, 0, 1, 2, 2]
-    edges = Edges(torch.tensor([0, 3, 4, 6]), torch.tensor([0, 1, 3, 3, 1, 2]), 3)
-    logits = linear.OutputLayer(layer, bias)(hidden, tokens, edges)
-    expected = (layer(hidden) + bias)[:, tokens]
-    torch.testing.assert_close(logits[rows, edges.columns], expected[rows, edges.columns])
+    layer = torch.nn.Linear(24, 50, bias=own_bias, dtype=dtype)
+    hidden, bias = torch.randn(3, 24, dtype=dtype), torch.randn(50, dtype=dtype)
+    edges = Edges(torch.tensor([0, 3, 4, 6]), torch.tensor([3, 8, 49, 49, 8, 20]), 3)
+    expected = (layer(hidden) + bias)[[0, 0, 0, 1, 2, 2], edges.columns]
+    torch.testing.assert_close(linear.OutputLayer(layer, bias)(hidden, edges), expected)
