@@ -2,13 +2,14 @@
 
 Weights have a scale for each output, and activations one for each token, so no token's result
 depends on the rest of its batch. A few channels are far larger than the others and would set that
-scale. So inputs and weights are both rotated first, in blocks, which spreads those channels out
-and leaves their product as it was.
+scale. So most inputs and weights are both rotated first, in blocks, which spreads those channels
+out and leaves their product as it was.
 """
 
 import math
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from absa_engine.models import linear
@@ -26,22 +27,32 @@ def bind(*layers: nn.Module, after: str = "") -> linear.Linear:
     if (joined := linear.joined_weights(layers)) is None:
         return linear.live(*layers)
     weight, bias = joined
-    # ReLU's outputs need no sign, and are so sparse that a rotation does not pay.
+    weight, transform = _evened(weight, after)
+    # oneDNN's fast kernels take unsigned activations only. ReLU's outputs need no sign.
     after_relu = after == "relu"
-    rotate = Tensor.float if after_relu else _rotation(math.gcd(weight.shape[1], _BLOCK))
-    # oneDNN's fast kernels take unsigned activations only.
     zero_point, levels = (0, 255) if after_relu else (128, 127)
-    product = _integer_product(rotate(weight), 1 / levels, zero_point)
+    product = _integer_product(weight, 1 / levels, zero_point)
     largest, to_nearest = torch.tensor(float(levels)), torch.tensor(zero_point + 0.5)
 
     def forward(x: Tensor) -> Tensor:
-        x = rotate(x)
+        x = transform(x)
         peak = (x if after_relu else x.abs()).amax(-1, keepdim=True).clamp_min_(1e-30)
         # Torch converts floats to bytes slowly, but to 16-bit integers and on from there fast.
         result = product(x.mul_(largest / peak).add_(to_nearest).short().byte()).mul_(peak)
         return result if bias is None else result.add_(bias)
 
     return forward
+
+
+def _evened(weight: Tensor, after: str) -> tuple[Tensor, linear.Linear]:
+    """A weight that rounds better, and the change of its inputs that keeps their product."""
+    if after == "attention":  # averages of values are even enough
+        return weight, Tensor.float
+    if after == "relu":  # a rotation does not pay for such sparse inputs
+        sizes = F.normalize(weight).norm(dim=0).clamp_min(1e-30)
+        return weight / sizes, lambda x: x.float().mul_(sizes)
+    rotate = _rotation(math.gcd(weight.shape[1], _BLOCK))
+    return rotate(weight), rotate
 
 
 def _rotation(size: int) -> linear.Linear:

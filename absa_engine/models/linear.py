@@ -13,7 +13,7 @@ from absa_engine.models import sparse
 
 Linear = Callable[[Tensor], Tensor]
 # Makes one function of layers that read the same input. Their outputs lie side by side.
-# `after` says what made that input, as in "relu" or "gate". The function may then overwrite it.
+# `after` says what made that input: "relu", "gate" or "attention". It may then be overwritten.
 Binder = Callable[..., Linear]
 
 _LORA_LAYERS = (

@@ -56,7 +56,7 @@ def _block(block: Any, config: Any, bind: Binder) -> Block:
     return Block(
         _norm(first.layer_norm),
         bind(attention.q, attention.k, attention.v),
-        bind(attention.o),
+        bind(attention.o, after="attention"),
         _norm(last.layer_norm),
         feed_forward(up, activation, down, gated=config.is_gated_act),
         _cross_attention(middle[0], bind) if middle else None,
@@ -69,7 +69,7 @@ def _cross_attention(layer: Any, bind: Binder) -> CrossAttention:
         _norm(layer.layer_norm),
         bind(attention.q),
         bind(attention.k, attention.v),
-        bind(attention.o),
+        bind(attention.o, after="attention"),
     )
 
 

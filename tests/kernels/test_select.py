@@ -85,6 +85,7 @@ def test_strided_logits(select):
     logits = torch.randn(67, 6, generator=torch.Generator().manual_seed(0)).T[::2]
     check(select, logits, None, k=4)
     check(select, logits, [np.array([0, 66])] * 3, k=1)
+    check(select, logits[0].expand(2, -1), [np.arange(60), np.arange(60, 67)], k=3)
 
 
 @pytest.mark.parametrize("whole_row", [False, True])

@@ -10,17 +10,17 @@ pytestmark = pytest.mark.skipif(not int8.runs_on(torch.device("cpu")), reason="n
 
 
 @pytest.mark.parametrize("vnni", [False, torch.cpu._is_vnni_supported()])
-@pytest.mark.parametrize("after_relu", [False, True])
+@pytest.mark.parametrize("after", ["", "relu", "attention"])
 @pytest.mark.parametrize("width", [64, 24, 7])
 @torch.no_grad()
-def test_each_row_is_close_whatever_its_batch_holds(width, after_relu, vnni, monkeypatch):
+def test_each_row_is_close_whatever_its_batch_holds(width, after, vnni, monkeypatch):
     monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: vnni)
     torch.manual_seed(0)
     layer, x = torch.nn.Linear(width, 33), torch.randn(5, width)
-    x = x.relu() if after_relu else x
+    x = x.relu() if after == "relu" else x
     x[1] *= 1e4
     x[2] = 0
-    product = int8.bind(layer, after="relu" if after_relu else "")
+    product = int8.bind(layer, after=after)
     together = product(x.clone())
     assert ((together - layer(x)).norm(dim=1) <= 0.02 * layer(x).norm(dim=1)).all()
     torch.testing.assert_close(product(x[3:4].clone()), together[3:4])
