@@ -15,7 +15,7 @@ from absa_engine.backends import linear
 from absa_engine.backends.attention import GroupedAttention, Keys, group_runs
 from absa_engine.backends.batch import AttentionPlan, Batch, Forward, Function, Indices, Runs
 from absa_engine.backends.cache import SCRATCH_SLOT, KVCache
-from absa_engine.kernels import Edges, Selection, torch_select
+from absa_engine.kernels import Edges, OutputWeights, Selection, torch_select
 
 # "live" weights are a caller's, and may change between calls. The others are ours to copy and pack.
 Weights = Literal["live", "frozen", "int8"]
@@ -105,11 +105,6 @@ class Backend:
 
         return gate
 
-    def edge_logits(self, hidden: Tensor, weight: Tensor, edges: Edges) -> Tensor:
-        """[edges]: each row of `hidden` times the rows of `weight` that its edges name."""
-        tokens, columns = edges.columns.unique(return_inverse=True)
-        return linear.dense(weight.index_select(0, tokens), None)(hidden)[edges.rows(), columns]
-
     def select(self, logits: Tensor, edges: Edges | None, k: int, whole_row: bool) -> Selection:
         """The k likeliest allowed columns of each row of `logits`, and the row's entropy.
 
@@ -117,6 +112,15 @@ class Backend:
         `whole_row` over all of them.
         """
         return torch_select.select(logits, edges, k, whole_row)
+
+    def select_allowed(
+        self, hidden: Tensor, output: OutputWeights, edges: Edges, k: int
+    ) -> tuple[Tensor, Selection]:
+        """As `select`, computing the allowed tokens' logits alone. Returns those too, [edges]."""
+        logits = self._edge_products(hidden, output.weight, edges)
+        if output.bias is not None:
+            logits.add_(output.bias[edges.columns])
+        return logits, torch_select.select(logits, edges, k, whole_row_entropy=False)
 
     def run(self, forward: Forward, runs: Runs, cache: KVCache, rows: Indices | None) -> Tensor:
         """Lay the runs out for this device, and return the hidden states of `rows`, or of all."""
@@ -146,6 +150,11 @@ class Backend:
     def _index(self, values: Indices, padding: int = 0) -> Tensor:
         """An entry for each row of a GEMM. A back end may pad it to a length that it prefers."""
         return self.upload(values)
+
+    def _edge_products(self, hidden: Tensor, weight: Tensor, edges: Edges) -> Tensor:
+        """[edges]: each row of `hidden` times the rows of `weight` that its edges name."""
+        tokens, columns = edges.columns.unique(return_inverse=True)
+        return linear.dense(weight.index_select(0, tokens), None)(hidden)[edges.rows(), columns]
 
     def _dense(self, weight: Tensor, bias: Tensor | None) -> Function:
         return linear.dense(weight, bias)

@@ -63,24 +63,21 @@ class Runner:
         self, states: Tensor, points: ChoicePoints, needs: Needs, trace: Trace
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The entropy [points], and tokens with their log-probs [points, top tokens + samples]."""
-        backend, edges, allowed = self.model.backend, None, None
+        backend, layer, edges = self.model.backend, self.model.output_layer, None
         if points.most_allowed:
             offsets, columns = backend.upload(points.offsets), backend.upload(points.allowed)
             edges = Edges(offsets, columns, points.most_allowed)
-        if edges and not needs.whole_row_entropy:
-            # Only the allowed tokens get a logit. Each row reads its stretch of that one list.
-            allowed = edges.columns
-            logits = self.model.output(states, edges).expand(len(states), -1)
-            edges = edges._replace(columns=torch.arange(len(allowed), device=allowed.device))
+        if edges and layer.weights and not needs.whole_row_entropy:
+            with trace.phase("select"):
+                logits, top = backend.select_allowed(states, layer.weights, edges, needs.top_tokens)
         else:
-            logits = self.model.output(states, None)
+            logits = layer.logits(states)
+            with trace.phase("select"):
+                top = backend.select(logits, edges, needs.top_tokens, needs.whole_row_entropy)
+        if not needs.sampler:
+            return top.entropy, top.columns, top.log_probs
         with trace.phase("select"):
-            top = backend.select(logits, edges, needs.top_tokens, needs.whole_row_entropy)
-            columns, log_probs = top.columns, top.log_probs
-            if needs.sampler:
-                uniform = backend.upload(draws.uniform(points.draw_keys, needs.samples))
-                drawn, drawn_log_probs = sample(logits, edges, uniform, needs.sampler)
-                columns = torch.cat([columns, drawn], dim=1)
-                log_probs = torch.cat([log_probs, drawn_log_probs], dim=1)
-            tokens = columns if allowed is None else allowed[columns].where(columns >= 0, -1)
-            return top.entropy, tokens, log_probs
+            uniform = backend.upload(draws.uniform(points.draw_keys, needs.samples))
+            drawn, log_probs = sample(logits, edges, uniform, needs.sampler)
+            tokens = torch.cat([top.columns, drawn], dim=1)
+            return top.entropy, tokens, torch.cat([top.log_probs, log_probs], dim=1)

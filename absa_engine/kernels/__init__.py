@@ -1,12 +1,21 @@
 """Triton kernels for the forward, and from logits to tokens: `select` and `sample`."""
 
 from absa_engine.kernels.sampling import Sampler, sample
-from absa_engine.kernels.types import TILE_QUERIES, Edges, Heads, Rotation, Selection, Tiles
+from absa_engine.kernels.types import (
+    TILE_QUERIES,
+    Edges,
+    Heads,
+    OutputWeights,
+    Rotation,
+    Selection,
+    Tiles,
+)
 
 __all__ = [
     "TILE_QUERIES",
     "Edges",
     "Heads",
+    "OutputWeights",
     "Rotation",
     "Sampler",
     "Selection",

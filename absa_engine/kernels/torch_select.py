@@ -29,7 +29,8 @@ def allowed_logits(logits: Tensor, edges: Edges | None) -> tuple[Tensor, Tensor]
         return logits.float(), torch.arange(logits.shape[1], device=logits.device).expand_as(logits)
     index, is_padding = _by_row(edges)
     columns = edges.columns[index]
-    return logits.gather(1, columns).float().masked_fill_(is_padding, -torch.inf), columns
+    scores = logits[index] if logits.ndim == 1 else logits.gather(1, columns)
+    return scores.float().masked_fill_(is_padding, -torch.inf), columns
 
 
 def _by_row(edges: Edges) -> tuple[Tensor, Tensor]:

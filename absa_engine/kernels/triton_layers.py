@@ -1,15 +1,11 @@
-"""What lies between a model's GEMMs: norms, gates, and the output layer's allowed rows."""
+"""What lies between a model's GEMMs: norms and gates."""
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from absa_engine.kernels.types import Edges
-
 _GATE_BLOCK = 1024
-_EDGE_BLOCK = 8
-_PROGRAMS_PER_ROW = 8  # so that a row with hundreds of edges does not hold the others up
 
 
 @triton.jit
@@ -52,34 +48,6 @@ def gate_kernel(
     tl.store(out + row * WIDTH + columns, x * tl.sigmoid(slope) * value, inside)
 
 
-@triton.jit
-def edge_logits_kernel(
-    hidden: tl.tensor,
-    weight: tl.tensor,
-    edge_offsets: tl.tensor,
-    edge_columns: tl.tensor,
-    out: tl.tensor,
-    WIDTH: tl.constexpr,
-    EDGE_BLOCK: tl.constexpr,
-    BLOCK: tl.constexpr,
-) -> None:
-    row = tl.program_id(0).to(tl.int64)
-    start = tl.load(edge_offsets + row) + tl.program_id(1) * EDGE_BLOCK
-    end = tl.load(edge_offsets + row + 1)
-    while start < end:
-        edges = start + tl.arange(0, EDGE_BLOCK)
-        tokens = tl.load(edge_columns + edges, edges < end, 0).to(tl.int64)[:, None]
-        sums = tl.zeros([EDGE_BLOCK, BLOCK], tl.float32)
-        for first in range(0, WIDTH, BLOCK):
-            columns = (first + tl.arange(0, BLOCK))[None, :]
-            state = tl.load(hidden + row * WIDTH + columns, columns < WIDTH, 0.0)
-            wanted = (edges < end)[:, None] & (columns < WIDTH)
-            rows = tl.load(weight + tokens * WIDTH + columns, wanted, 0.0)
-            sums += state.to(tl.float32) * rows.to(tl.float32)
-        tl.store(out + edges, tl.sum(sums, axis=1), edges < end)
-        start += tl.num_programs(1) * EDGE_BLOCK
-
-
 def norm(
     weight: Tensor,
     bias: Tensor | None,
@@ -113,21 +81,5 @@ def gate(both: Tensor, *, gelu: bool) -> Tensor:
     out = both.new_empty((tokens, width))
     gate_kernel[(tokens, triton.cdiv(width, _GATE_BLOCK))](
         both.contiguous(), out, WIDTH=width, GELU=gelu, BLOCK=_GATE_BLOCK
-    )
-    return out
-
-
-def edge_logits(hidden: Tensor, weight: Tensor, edges: Edges) -> Tensor:
-    """[edges] in fp32: each row of `hidden` times the rows of `weight` that its edges name."""
-    out, width = hidden.new_empty(len(edges.columns), dtype=torch.float32), hidden.shape[1]
-    edge_logits_kernel[(len(hidden), _PROGRAMS_PER_ROW)](
-        hidden.contiguous(),
-        weight.contiguous(),
-        edges.offsets,
-        edges.columns,
-        out,
-        WIDTH=width,
-        EDGE_BLOCK=_EDGE_BLOCK,
-        BLOCK=min(triton.next_power_of_2(width), 512),
     )
     return out

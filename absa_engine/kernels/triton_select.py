@@ -1,4 +1,4 @@
-"""`select` as one Triton kernel, a program for each row.
+"""`select` as one Triton kernel, a program for each row. It can compute the allowed logits too.
 
 With m the largest logit so far, the kernel keeps Z = sum exp(x - m) and S = sum exp(x - m) (x - m).
 The entropy is log Z - S / Z, and a log-probability is x - m - log Z. When m grows by d, the sums
@@ -11,10 +11,11 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from absa_engine.kernels.types import Edges, Selection
+from absa_engine.kernels.types import Edges, OutputWeights, Selection
 
 _ROW_BLOCK = 4096
 _EDGE_BLOCK = 512
+_PRODUCT_BLOCK = 16, 256  # rows of the output layer, and columns of those, that are read at once
 
 
 @triton.jit
@@ -55,6 +56,26 @@ def _keep_best(
 
 
 @triton.jit
+def _products(
+    state: tl.tensor,
+    weight: tl.tensor,
+    tokens: tl.tensor,
+    wanted: tl.tensor,
+    WIDTH: tl.constexpr,
+    BLOCK: tl.constexpr,
+    WIDTH_BLOCK: tl.constexpr,
+) -> tl.tensor:
+    """One hidden state times the output layer's rows for a block of tokens."""
+    sums = tl.zeros([BLOCK, WIDTH_BLOCK], tl.float32)
+    for first in range(0, WIDTH, WIDTH_BLOCK):
+        dims = (first + tl.arange(0, WIDTH_BLOCK))[None, :]
+        at = weight + tokens.to(tl.int64)[:, None] * WIDTH + dims
+        rows = tl.load(at, wanted[:, None] & (dims < WIDTH), 0.0)
+        sums += tl.load(state + dims, dims < WIDTH, 0.0).to(tl.float32) * rows.to(tl.float32)
+    return tl.sum(sums, axis=1)
+
+
+@triton.jit
 def select_kernel(
     logits: tl.tensor,
     row_stride: tl.tensor,
@@ -62,20 +83,25 @@ def select_kernel(
     row_width: tl.tensor,
     edge_offsets: tl.tensor,
     edge_columns: tl.tensor,
+    hidden: tl.tensor,
+    weight: tl.tensor,
+    bias: tl.tensor,
     out_columns: tl.tensor,
     out_log_probs: tl.tensor,
     out_entropy: tl.tensor,
     k: tl.tensor,
-    HAS_EDGES: tl.constexpr,
     WHOLE_ROW_ENTROPY: tl.constexpr,
     K_BLOCK: tl.constexpr,
     BLOCK: tl.constexpr,
+    WIDTH: tl.constexpr,
+    WIDTH_BLOCK: tl.constexpr,
 ) -> None:
+    """Given `hidden`, it does not read `logits`, but writes one for each edge there."""
     row = tl.program_id(0).to(tl.int64)
     logits += row * row_stride
     lanes = tl.arange(0, BLOCK)
     ranks = tl.arange(0, K_BLOCK)
-    if HAS_EDGES:
+    if edge_offsets is not None:
         start = tl.load(edge_offsets + row).to(tl.int32)
         end = tl.load(edge_offsets + row + 1).to(tl.int32)
     else:
@@ -91,9 +117,15 @@ def select_kernel(
     while start < end:
         columns = start + lanes
         inside = columns < end
-        if HAS_EDGES:
+        if edge_offsets is not None:
             columns = tl.load(edge_columns + columns, mask=inside, other=0).to(tl.int32)
-        x = tl.load(logits + columns * column_stride, mask=inside, other=0.0).to(tl.float32)
+        if hidden is None:
+            x = tl.load(logits + columns * column_stride, mask=inside, other=0.0).to(tl.float32)
+        else:
+            x = _products(hidden + row * WIDTH, weight, columns, inside, WIDTH, BLOCK, WIDTH_BLOCK)
+            if bias is not None:
+                x += tl.load(bias + columns, mask=inside, other=0.0).to(tl.float32)
+            tl.store(logits + start + lanes, x, mask=inside)
         x = tl.where(inside, x, -float("inf"))
         peak, total, moment = _accumulate(x, peak, total, moment)
         best, best_columns = _keep_best(
@@ -129,6 +161,31 @@ def select_kernel(
 
 
 def select(logits: Tensor, edges: Edges | None, k: int, whole_row_entropy: bool) -> Selection:
+    block = _ROW_BLOCK if edges is None or whole_row_entropy else _EDGE_BLOCK
+    return _launch(logits, edges, k, whole_row_entropy and edges is not None, block)
+
+
+def select_allowed(
+    hidden: Tensor, output: OutputWeights, edges: Edges, k: int
+) -> tuple[Tensor, Selection]:
+    """From hidden states, [rows, width]. Also returns the allowed tokens' logits, [edges]."""
+    logits = hidden.new_empty(len(edges.columns), dtype=torch.float32)
+    factors = hidden.contiguous(), output.weight.contiguous(), output.bias
+    # Every row's program writes to its own stretch of that one list.
+    as_rows = logits.expand(len(hidden), -1)
+    return logits, _launch(as_rows, edges, k, False, _PRODUCT_BLOCK[0], *factors)
+
+
+def _launch(
+    logits: Tensor,
+    edges: Edges | None,
+    k: int,
+    whole_row_entropy: bool,
+    block: int,
+    hidden: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Selection:
     rows, width = logits.shape
     selection = Selection(
         logits.new_empty((rows, k), dtype=torch.int64),
@@ -139,14 +196,18 @@ def select(logits: Tensor, edges: Edges | None, k: int, whole_row_entropy: bool)
         select_kernel[(rows,)](
             logits,
             *logits.stride(),
-            width,
+            width if hidden is None else 0,  # Triton would compile anew as the edges' count varies
             edges.offsets if edges else None,
             edges.columns if edges else None,
+            hidden,
+            weight,
+            bias,
             *selection,
             k,
-            HAS_EDGES=edges is not None,
-            WHOLE_ROW_ENTROPY=whole_row_entropy and edges is not None,
+            WHOLE_ROW_ENTROPY=whole_row_entropy,
             K_BLOCK=triton.next_power_of_2(max(k, 2)),
-            BLOCK=_ROW_BLOCK if edges is None or whole_row_entropy else _EDGE_BLOCK,
+            BLOCK=block,
+            WIDTH=0 if hidden is None else hidden.shape[1],
+            WIDTH_BLOCK=_PRODUCT_BLOCK[1],
         )
     return selection

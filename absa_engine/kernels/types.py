@@ -32,7 +32,10 @@ class Tiles(NamedTuple):
 
 
 class Edges(NamedTuple):
-    """The allowed tokens of each row's state, as columns of the logits."""
+    """The allowed tokens of each row's state.
+
+    Logits that go with them are either whole rows, [rows, vocabulary], or one an edge, [edges].
+    """
 
     offsets: Tensor  # [rows + 1]; a row owns columns[offsets[row]:offsets[row + 1]], at least one
     columns: Tensor  # ascending within a row
@@ -41,6 +44,13 @@ class Edges(NamedTuple):
     def rows(self) -> Tensor:
         """The row that owns each edge."""
         return torch.repeat_interleave(self.offsets.diff(), output_size=len(self.columns))
+
+
+class OutputWeights(NamedTuple):
+    """Of an output layer that is no more than these."""
+
+    weight: Tensor  # [vocabulary, width]
+    bias: Tensor | None
 
 
 class Selection(NamedTuple):

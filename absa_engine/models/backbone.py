@@ -7,12 +7,15 @@ from torch import Tensor
 from absa_engine.backends.base import Backend
 from absa_engine.backends.batch import Indices, Runs
 from absa_engine.backends.cache import KVCache
-from absa_engine.kernels import Edges
+from absa_engine.models.layers import OutputLayer
 
 
 class Backbone(Protocol):
     @property
     def backend(self) -> Backend: ...
+
+    @property
+    def output_layer(self) -> OutputLayer: ...
 
     @property
     def max_positions(self) -> int | None: ...
@@ -28,6 +31,3 @@ class Backbone(Protocol):
 
     def forward(self, runs: Runs, cache: KVCache, rows: Indices) -> Tensor:
         """Write the runs to the cache, and return a state for each of `rows` of their tokens."""
-
-    def output(self, states: Tensor, edges: Edges | None) -> Tensor:
-        """A logit for each edge, [edges], or else for each token, [states, vocabulary]."""

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from absa_engine.backends.base import Backend, Norm
 from absa_engine.kernels import Heads
-from absa_engine.models.layers import OutputLayer, feed_forward
+from absa_engine.models.layers import feed_forward, output_layer
 from absa_engine.models.transformer import Block, CrossAttention, Stack, Transformer
 
 
@@ -16,7 +16,7 @@ def build(model: Any, backend: Backend) -> Transformer:
         backend,
         encoder=_stack(model.model.encoder, backend),
         decoder=_stack(model.model.decoder, backend),
-        output_layer=OutputLayer(backend, model.lm_head, model.final_logits_bias[0]),
+        output_layer=output_layer(backend, model.lm_head, model.final_logits_bias[0]),
         max_positions=model.config.max_position_embeddings,
     )
 

@@ -17,7 +17,7 @@ from transformers.generation.utils import ALL_CACHE_NAMES
 from absa_engine.backends.base import Backend
 from absa_engine.backends.batch import Indices, Runs
 from absa_engine.backends.cache import KVCache
-from absa_engine.kernels import Edges
+from absa_engine.models.layers import OutputLayer
 
 
 class _Run(NamedTuple):
@@ -45,6 +45,7 @@ _NO_PAST = _Past(0, {}, {})
 
 class GenericModel:
     checks_drafts = False  # each token costs a forward, so a draft would save nothing
+    output_layer = OutputLayer(lambda logits: logits, weights=None)
 
     def __init__(self, model: Any, backend: Backend) -> None:
         self._model, self.backend = model, backend
@@ -77,9 +78,6 @@ class GenericModel:
             if past.cache:
                 self._pasts[run.slots[past.length - 1]] = past
         return torch.stack([logits[row] for row in rows.tolist()])
-
-    def output(self, states: Tensor, edges: Edges | None) -> Tensor:
-        return states if edges is None else states[edges.rows(), edges.columns]
 
     def _take_past(self, run: _Run, heirs: Counter[int]) -> _Past:
         """A forward changes its past, so forks get copies, and only the last the original."""

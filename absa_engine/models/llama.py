@@ -9,7 +9,7 @@ from torch import Tensor
 
 from absa_engine.backends.base import Backend, Norm
 from absa_engine.kernels import Heads, Rotation
-from absa_engine.models.layers import OutputLayer, feed_forward
+from absa_engine.models.layers import feed_forward, output_layer
 from absa_engine.models.transformer import Block, Stack, Transformer
 
 
@@ -36,7 +36,7 @@ def build(model: Any, backend: Backend) -> Transformer:
     return Transformer(
         backend,
         decoder,
-        OutputLayer(backend, model.lm_head),
+        output_layer(backend, model.lm_head),
         max_positions=config.max_position_embeddings,
     )
 

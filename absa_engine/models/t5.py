@@ -10,7 +10,7 @@ from torch import Tensor
 from absa_engine.backends.base import Backend, Norm, gelu_tanh
 from absa_engine.backends.batch import Function
 from absa_engine.kernels import Heads
-from absa_engine.models.layers import OutputLayer, feed_forward
+from absa_engine.models.layers import feed_forward, output_layer
 from absa_engine.models.transformer import Block, CrossAttention, Stack, Transformer
 
 _FUSED_ACTIVATIONS: dict[str, Function] = {"gelu_new": gelu_tanh, "relu": torch.relu_}
@@ -23,7 +23,7 @@ def build(model: Any, backend: Backend) -> Transformer:
         backend,
         encoder=_stack(model.encoder, config, backend, 1.0),
         decoder=_stack(model.decoder, config, backend, config.d_model**-0.5 if scaled else 1.0),
-        output_layer=OutputLayer(backend, model.lm_head),
+        output_layer=output_layer(backend, model.lm_head),
     )
 
 

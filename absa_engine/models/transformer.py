@@ -10,7 +10,7 @@ from torch import Tensor
 from absa_engine.backends.base import Backend, Norm
 from absa_engine.backends.batch import AttentionSettings, Batch, Function, Indices, Runs
 from absa_engine.backends.cache import KVCache
-from absa_engine.kernels import Edges, Heads, Rotation
+from absa_engine.kernels import Heads, Rotation
 from absa_engine.models.layers import OutputLayer
 
 
@@ -120,9 +120,6 @@ class Transformer:
 
     def forward(self, runs: Runs, cache: KVCache, rows: Indices) -> Tensor:
         return self.backend.run(self.decoder, runs, cache, rows)
-
-    def output(self, states: Tensor, edges: Edges | None) -> Tensor:
-        return self.output_layer(states, edges)
 
     def _encode(self, batch: Batch, cache: KVCache, rows: Tensor | None) -> Tensor:
         """Write the keys and values that cross-attention will read to the batch's slots."""

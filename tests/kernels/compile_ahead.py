@@ -10,10 +10,10 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from absa_engine.kernels import Edges, Heads, Rotation, Tiles
+from absa_engine.kernels import Edges, Heads, OutputWeights, Rotation, Tiles
 from absa_engine.kernels import triton_attention as attention
 from absa_engine.kernels import triton_layers as layers
-from absa_engine.kernels.triton_select import select
+from absa_engine.kernels.triton_select import select, select_allowed
 
 POINTERS = {torch.float32: "*fp32", torch.float16: "*fp16", torch.bfloat16: "*bf16"}
 POINTERS |= {torch.int32: "*i32", torch.int64: "*i64"}
@@ -67,4 +67,5 @@ weight = torch.zeros(8, 4096).bfloat16()
 layers.norm(weight[0], None, 1e-6, 1.0, weight.float(), weight)
 layers.norm(weight[0], weight[0], 1e-6, 1.0, weight.float())
 layers.gate(weight, gelu=True)
-layers.edge_logits(weight, weight, edges)
+select_allowed(weight, OutputWeights(weight, None), edges, 1)
+select_allowed(weight.float(), OutputWeights(weight.float(), angles[0]), edges, 9)

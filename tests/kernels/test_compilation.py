@@ -16,4 +16,4 @@ def test_every_kernel_compiles_without_spilling_registers(capability, tmp_path):
     names, targets, _, stacks = map(
         set, zip(*map(str.split, done.stdout.splitlines()), strict=True)
     )
-    assert (len(names), targets, stacks) == (6, {f"sm_{capability}"}, {"STACK:0"}), done.stdout
+    assert (len(names), targets, stacks) == (5, {f"sm_{capability}"}, {"STACK:0"}), done.stdout

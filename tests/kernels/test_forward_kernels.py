@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 from absa_engine.backends.batch import Runs
 from absa_engine.backends.cuda import tiles
-from absa_engine.kernels import Edges, Heads, Rotation
+from absa_engine.kernels import Heads, Rotation
 
 attention = pytest.importorskip("absa_engine.kernels.triton_attention")
 layers = pytest.importorskip("absa_engine.kernels.triton_layers")
@@ -118,12 +118,3 @@ def test_gates(randn, dtype):
     first, second = both.double().chunk(2, -1)
     assert_close(layers.gate(both, gelu=False), F.silu(first) * second, dtype)
     assert_close(layers.gate(both, gelu=True), F.gelu(first, approximate="tanh") * second, dtype)
-
-
-@pytest.mark.parametrize("width", [6, 576])
-def test_edge_logits(width, randn):
-    hidden, weight = randn(3, width), randn(300, width) / width**0.5
-    offsets = torch.tensor([0, 1, 140, 149], device=hidden.device)
-    edges = Edges(offsets, torch.arange(149, device=hidden.device) * 2, 139)
-    exact = (hidden.double() @ weight.double().T)[edges.rows(), edges.columns]
-    assert_close(layers.edge_logits(hidden, weight, edges), exact, torch.float32)

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import torch
 
-from absa_engine.kernels import Edges
+from absa_engine import backends
+from absa_engine.kernels import Edges, OutputWeights
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="no Triton on this platform")
@@ -91,3 +92,20 @@ def test_broken_logits_give_nan_entropy(select, bad, whole_row):
     logits = torch.tensor([[5.0, *bad], [0.0, 1.0, 1.0]])
     _, _, entropy = select(logits, [np.array([1, 2])] * 2, 2, whole_row)
     assert entropy.isnan().tolist() == [True, False]
+
+
+@pytest.mark.parametrize("kind", ["Backend", pytest.param("TritonBackend", marks=needs_triton)])
+@pytest.mark.parametrize(("width", "has_bias"), [(6, True), (576, False)])
+def test_the_allowed_rows_of_an_output_layer(kind, width, has_bias):
+    torch.manual_seed(width)
+    hidden, weight = torch.randn(3, width), torch.randn(300, width) / width**0.5
+    bias = torch.randn(300) * has_bias
+    allowed = [np.array([7]), np.arange(1, 279, 2), np.arange(290, 299)]
+    offsets, columns = torch.tensor([0, 1, 140, 149]), torch.tensor(np.concatenate(allowed))
+    edges = Edges(offsets.to(DEVICE), columns.to(DEVICE), 139)
+    output = OutputWeights(weight.to(DEVICE), bias.to(DEVICE) if has_bias else None)
+    backend = getattr(backends, kind)(torch.device(DEVICE), "live")
+    logits, top = backend.select_allowed(hidden.to(DEVICE), output, edges, 3)
+    exact = hidden.double() @ weight.double().T + bias
+    torch.testing.assert_close(logits.cpu(), exact[edges.rows().cpu(), columns].float())
+    check(lambda *_: [part.cpu() for part in top], exact, allowed, 3)

@@ -33,9 +33,9 @@ class CpuBackend(Backend):
         # layer's activations would then be page-faulted in afresh, which costs a tenth of the time.
         torch.empty(31 << 20, dtype=torch.uint8, device=device)
 
-    def edge_logits(self, hidden: Tensor, weight: Tensor, edges: Edges) -> Tensor:
+    def _edge_products(self, hidden: Tensor, weight: Tensor, edges: Edges) -> Tensor:
         if weight.dtype != torch.float32:
-            return super().edge_logits(hidden, weight, edges)
+            return super()._edge_products(hidden, weight, edges)
         logits = weight.new_zeros(edges.columns.shape)
         sparse.add_dots(logits, hidden.float(), weight, edges.offsets, edges.columns)
         return logits

@@ -15,7 +15,7 @@ from absa_engine.backends.batch import Forward, Function, Indices, Runs
 from absa_engine.backends.cache import KVCache
 from absa_engine.backends.cuda.graphs import Graphs
 from absa_engine.backends.cuda.tiles import AddressedCache
-from absa_engine.kernels import Edges, Selection
+from absa_engine.kernels import Edges, OutputWeights, Selection
 
 # Larger forwards keep the GPU busy without a graph. Graphs hold their activations between calls,
 # so beside a trainer they stay small.
@@ -49,7 +49,7 @@ class TritonBackend(CudaBackend):
         from absa_engine.kernels import triton_layers, triton_select
 
         super().__init__(device, weights)
-        self._layers, self._select = triton_layers, triton_select.select
+        self._layers, self._select = triton_layers, triton_select
         most_tokens = _LIVE_GRAPH_TOKENS if weights == "live" else _GRAPH_TOKENS
         self.graphs = Graphs(device, most_tokens if graphs else 0)
 
@@ -67,11 +67,13 @@ class TritonBackend(CudaBackend):
             return super().gate(activation)
         return partial(self._layers.gate, gelu=activation is gelu_tanh)
 
-    def edge_logits(self, hidden: Tensor, weight: Tensor, edges: Edges) -> Tensor:
-        return self._layers.edge_logits(hidden, weight, edges)
-
     def select(self, logits: Tensor, edges: Edges | None, k: int, whole_row: bool) -> Selection:
-        return self._select(logits, edges, k, whole_row)
+        return self._select.select(logits, edges, k, whole_row)
+
+    def select_allowed(
+        self, hidden: Tensor, output: OutputWeights, edges: Edges, k: int
+    ) -> tuple[Tensor, Selection]:
+        return self._select.select_allowed(hidden, output, edges, k)
 
     def run(self, forward: Forward, runs: Runs, cache: KVCache, rows: Indices | None) -> Tensor:
         hidden = self.graphs.run(lambda batch: forward(batch, cache, None), runs, self.upload)
