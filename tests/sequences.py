@@ -39,7 +39,8 @@ class Sequences:
             self.model.encode(sources, self.cache)
         self.runs = Runs(*step.decoder)
         rows = np.concatenate([points.rows for points in step.choice_points])
-        return self.model.output_layer.logits(self.model.forward(self.runs, self.cache, rows))
+        states, _ = self.model.forward(self.runs, self.cache, rows, [])
+        return self.model.output_layer.logits(states)
 
 
 def next_logits(model, prompt, answer, weights="live"):

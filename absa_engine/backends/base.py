@@ -1,6 +1,7 @@
 """The interface that model families are written against, with its plain torch implementation."""
 
 import math
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, Literal, NamedTuple, Protocol
@@ -13,7 +14,15 @@ from torch import Tensor, nn
 
 from absa_engine.backends import linear
 from absa_engine.backends.attention import GroupedAttention, Keys, group_runs
-from absa_engine.backends.batch import AttentionPlan, Batch, Forward, Function, Indices, Runs
+from absa_engine.backends.batch import (
+    Arrays,
+    AttentionPlan,
+    Batch,
+    Forward,
+    Function,
+    Indices,
+    Runs,
+)
 from absa_engine.backends.cache import SCRATCH_SLOT, KVCache
 from absa_engine.kernels import Edges, OutputWeights, Selection, torch_select
 
@@ -60,7 +69,13 @@ class Backend:
         """Drop whatever can be made again."""
 
     def upload(self, values: NDArray[Any]) -> Tensor:
-        return torch.from_numpy(values).to(self.device)
+        return self.upload_all([values])[0]
+
+    def upload_all(self, arrays: Arrays) -> list[Tensor]:
+        return [torch.from_numpy(values).to(self.device) for values in arrays]
+
+    def download_all(self, tensors: Sequence[Tensor]) -> Arrays:
+        return [tensor.numpy(force=True) for tensor in tensors]
 
     def linear(self, *layers: nn.Module, after: str = "") -> Function:
         """One function for layers that read the same input. Their outputs lie side by side.
@@ -122,12 +137,16 @@ class Backend:
             logits.add_(output.bias[edges.columns])
         return logits, torch_select.select(logits, edges, k, whole_row_entropy=False)
 
-    def run(self, forward: Forward, runs: Runs, cache: KVCache, rows: Indices | None) -> Tensor:
-        """Lay the runs out for this device, and return the hidden states of `rows`, or of all."""
+    def run(
+        self, forward: Forward, runs: Runs, cache: KVCache, rows: Indices | None, along: Arrays = ()
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Lay the runs out for this device, and return the hidden states of `rows`, or of all.
+
+        The arrays `along` travel to the device with the runs, and are returned as tensors.
+        """
         batch = self._batch(runs, cache.layers[0].dtype)
-        if rows is None:
-            return forward(batch, cache, None)
-        return forward(batch, cache, self._index(rows))[: len(rows)]
+        states = forward(batch, cache, None if rows is None else self._index(rows))
+        return states if rows is None else states[: len(rows)], self.upload_all(along)
 
     def _batch(self, runs: Runs, dtype: torch.dtype) -> Batch:
         positions = self._index(runs.positions)

@@ -1,7 +1,7 @@
 """What a forward is given: runs of tokens on the host, and then as tensors on the device."""
 
-from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from absa_engine.backends.cache import KVCache
 from absa_engine.kernels import Heads, Rotation
 
 Indices = NDArray[np.int64]
+Arrays = Sequence[NDArray[Any]]
 Function = Callable[[Tensor], Tensor]
 
 

@@ -1,20 +1,24 @@
 """One step on the model: plan it for all lanes, run the forward, and record each lane's choices."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from absa_engine._native import ChoicePoints, Lane, Step
-from absa_engine.backends.batch import Runs
+from absa_engine.backends.batch import Arrays, Runs
 from absa_engine.backends.cache import RESERVED_SLOTS
 from absa_engine.core import draws
 from absa_engine.core.strategy import Needs
 from absa_engine.core.trace import Trace
 from absa_engine.kernels import Edges, sample
 from absa_engine.models.backbone import Backbone
+
+Item = TypeVar("Item")
+_NO_DRAWS = np.empty(0, np.float32)
 
 
 class Runner:
@@ -48,25 +52,34 @@ class Runner:
                     model.encode(sources, cache)
             with trace.forward(chain(*lanes.values()), runs):
                 rows = [points.rows for points in groups]
-                states = model.forward(runs, cache, np.concatenate(rows)).split([*map(len, rows)])
+                inputs = [
+                    array for points in groups for array in _inputs(points, needs[points.group])
+                ]
+                states, uploaded = model.forward(runs, cache, np.concatenate(rows), inputs)
                 choices = [
-                    self._choose(hidden, points, needs[points.group], trace)
-                    for hidden, points in zip(states, groups, strict=True)
+                    self._choose(hidden, points, needs[points.group], given, trace)
+                    for hidden, points, given in zip(
+                        states.split([*map(len, rows)]), groups, _in_threes(uploaded), strict=True
+                    )
                 ]
         with trace.phase("select"):  # only now does the host wait for the device
-            for points, tensors in zip(groups, choices, strict=True):
-                entropy, tokens, log_probs = (tensor.numpy(force=True) for tensor in tensors)
-                points.record(entropy, tokens, log_probs, needs[points.group].samples)
+            downloaded = model.backend.download_all([*chain(*choices)])
+            for points, arrays in zip(groups, _in_threes(downloaded), strict=True):
+                points.record(*arrays, needs[points.group].samples)
             step.finish()
 
     def _choose(
-        self, states: Tensor, points: ChoicePoints, needs: Needs, trace: Trace
+        self,
+        states: Tensor,
+        points: ChoicePoints,
+        needs: Needs,
+        inputs: tuple[Tensor, Tensor, Tensor],
+        trace: Trace,
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The entropy [points], and tokens with their log-probs [points, top tokens + samples]."""
-        backend, layer, edges = self.model.backend, self.model.output_layer, None
-        if points.most_allowed:
-            offsets, columns = backend.upload(points.offsets), backend.upload(points.allowed)
-            edges = Edges(offsets, columns, points.most_allowed)
+        backend, layer = self.model.backend, self.model.output_layer
+        offsets, allowed, uniform = inputs
+        edges = Edges(offsets, allowed, points.most_allowed) if points.most_allowed else None
         if edges and layer.weights and not needs.whole_row_entropy:
             with trace.phase("select"):
                 logits, top = backend.select_allowed(states, layer.weights, edges, needs.top_tokens)
@@ -77,7 +90,16 @@ class Runner:
         if not needs.sampler:
             return top.entropy, top.columns, top.log_probs
         with trace.phase("select"):
-            uniform = backend.upload(draws.uniform(points.draw_keys, needs.samples))
             drawn, log_probs = sample(logits, edges, uniform, needs.sampler)
             tokens = torch.cat([top.columns, drawn], dim=1)
             return top.entropy, tokens, torch.cat([top.log_probs, log_probs], dim=1)
+
+
+def _inputs(points: ChoicePoints, needs: Needs) -> Arrays:
+    """What choosing needs on the device: the allowed tokens in CSR form, and random numbers."""
+    uniform = draws.uniform(points.draw_keys, needs.samples) if needs.sampler else _NO_DRAWS
+    return points.offsets, points.allowed, uniform
+
+
+def _in_threes(items: Sequence[Item]) -> Iterator[tuple[Item, Item, Item]]:
+    return zip(items[::3], items[1::3], items[2::3], strict=True)

@@ -15,7 +15,7 @@ from torch import Tensor
 from transformers.generation.utils import ALL_CACHE_NAMES
 
 from absa_engine.backends.base import Backend
-from absa_engine.backends.batch import Indices, Runs
+from absa_engine.backends.batch import Arrays, Indices, Runs
 from absa_engine.backends.cache import KVCache
 from absa_engine.models.layers import OutputLayer
 
@@ -67,7 +67,9 @@ class GenericModel:
             if slot not in rewritten and cache.slots.holds(slot)
         }
 
-    def forward(self, runs: Runs, cache: KVCache, rows: Indices) -> Tensor:
+    def forward(
+        self, runs: Runs, cache: KVCache, rows: Indices, along: Arrays
+    ) -> tuple[Tensor, list[Tensor]]:
         self.encode(runs, cache)
         unpacked, wanted, logits, end = _unpacked(runs), set(rows.tolist()), {}, 0
         heirs = Counter(run.slot_before for run in unpacked)
@@ -77,7 +79,7 @@ class GenericModel:
                 logits[row], past = self._read(run, len(run.slots) - end + row + 1, past, cache)
             if past.cache:
                 self._pasts[run.slots[past.length - 1]] = past
-        return torch.stack([logits[row] for row in rows.tolist()])
+        return torch.stack([logits[row] for row in rows.tolist()]), self.backend.upload_all(along)
 
     def _take_past(self, run: _Run, heirs: Counter[int]) -> _Past:
         """A forward changes its past, so forks get copies, and only the last the original."""

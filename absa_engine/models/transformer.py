@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from absa_engine.backends.base import Backend, Norm
-from absa_engine.backends.batch import AttentionSettings, Batch, Function, Indices, Runs
+from absa_engine.backends.batch import Arrays, AttentionSettings, Batch, Function, Indices, Runs
 from absa_engine.backends.cache import KVCache
 from absa_engine.kernels import Heads, Rotation
 from absa_engine.models.layers import OutputLayer
@@ -118,8 +118,10 @@ class Transformer:
     def encode(self, runs: Runs, cache: KVCache) -> None:
         self.backend.run(self._encode, runs, cache, None)
 
-    def forward(self, runs: Runs, cache: KVCache, rows: Indices) -> Tensor:
-        return self.backend.run(self.decoder, runs, cache, rows)
+    def forward(
+        self, runs: Runs, cache: KVCache, rows: Indices, along: Arrays
+    ) -> tuple[Tensor, list[Tensor]]:
+        return self.backend.run(self.decoder, runs, cache, rows, along)
 
     def _encode(self, batch: Batch, cache: KVCache, rows: Tensor | None) -> Tensor:
         """Write the keys and values that cross-attention will read to the batch's slots."""

@@ -7,6 +7,9 @@ import pytest
 import torch
 
 from absa_engine import Beam, Engine, Greedy, Hybrid, profile, read_dataset, score
+from absa_engine.backends.cuda import tiles
+from absa_engine.backends.cuda.backend import CudaBackend
+from absa_engine.backends.cuda.graphs import Graphs
 from absa_engine.benchmarking.contenders import generate_plainly
 from absa_engine.data import read_lines
 from absa_engine.models.checkpoint import Checkpoint
@@ -155,3 +158,27 @@ def test_real_bart():
     expected = generate_plainly(weights, prompts, start, engine.runtime.grammar.vocabulary, 5, 40)
     found = engine.extract(TEXTS, constraint="none", split=False, max_new_tokens=40)
     assert [list(one.token_ids) for one in found] == expected
+
+
+@pytest.mark.parametrize("name", ["t5-small-acos-mvp", "smollm2-acos-tree"])
+def test_two_thousand_sentences_need_few_graphs(assets, name, monkeypatch):
+    """The CPU computes, with a GPU's drafts and admissions. Empty graphs are kept beside it."""
+    engine, _ = load(assets, name)
+    files = ("acos/rest16/train.txt", "acos/rest16/test.txt", "acos/laptop16/dev.txt")
+    texts = dict.fromkeys(e.text for file in files for e in read_dataset(assets / "data" / file))
+    backend = engine.runtime.loop.weights.current_runner().model.backend
+    graphs, run = Graphs(backend.device, 2048), backend.run
+
+    def run_beside_graphs(forward, runs, *rest):
+        if size := graphs.size_for(runs):
+            graphs.run(lambda batch: batch.tokens, torch.tensor(tiles.pack(runs, size)), size, runs)
+        return run(forward, runs, *rest)
+
+    monkeypatch.setattr(backend, "costs", CudaBackend.costs)
+    monkeypatch.setattr(backend, "run", run_beside_graphs)
+    found = engine.extract(list(texts)[-2000:], strategy=Hybrid(), split=False, max_new_tokens=256)
+    print(f"\n{name}: {dict(graphs.forwards)}")
+    assert len(found) == 2000
+    assert sum(one.rollbacks for one in found) > 200
+    assert graphs.forwards["captured"] == len(graphs.captured) <= 24
+    assert graphs.forwards["replayed"] > graphs.forwards.total() / 2

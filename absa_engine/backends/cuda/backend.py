@@ -1,20 +1,18 @@
 """The CUDA back end, without Triton and with it. The kernels are imported on first use."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 import torch
 import torch.nn.functional as F
-from numpy.typing import NDArray
 from torch import Tensor
 
 from absa_engine.backends.base import Backend, Costs, Norm, Weights, gelu_tanh
-from absa_engine.backends.batch import Forward, Function, Indices, Runs
+from absa_engine.backends.batch import Arrays, Forward, Function, Indices, Runs
 from absa_engine.backends.cache import KVCache
+from absa_engine.backends.cuda import tiles, transfers
 from absa_engine.backends.cuda.graphs import Graphs
-from absa_engine.backends.cuda.tiles import AddressedCache
 from absa_engine.kernels import Edges, OutputWeights, Selection
 
 # Larger forwards keep the GPU busy without a graph. Graphs hold their activations between calls,
@@ -33,17 +31,17 @@ class CudaBackend(Backend):
         with super().active(), torch.cuda.device_of(torch.empty(0, device=self.device)):
             yield
 
-    def upload(self, values: NDArray[Any]) -> Tensor:
-        """From pinned memory, the host need not wait for the work that the GPU has queued."""
-        if self.device.type != "cuda":  # Triton's interpreter
-            return super().upload(values)
-        return torch.from_numpy(values).pin_memory().to(self.device, non_blocking=True)
+    def upload_all(self, arrays: Arrays) -> list[Tensor]:
+        return transfers.upload(arrays, self.device)
+
+    def download_all(self, tensors: Sequence[Tensor]) -> Arrays:
+        return transfers.download(tensors)
 
 
 class TritonBackend(CudaBackend):
     """Its norms read their weights where they lie, so a graph sees an optimiser's updates."""
 
-    cache_class = AddressedCache
+    cache_class = tiles.AddressedCache
 
     def __init__(self, device: torch.device, weights: Weights, *, graphs: bool = False) -> None:
         from absa_engine.kernels import triton_layers, triton_select
@@ -75,6 +73,14 @@ class TritonBackend(CudaBackend):
     ) -> tuple[Tensor, Selection]:
         return self._select.select_allowed(hidden, output, edges, k)
 
-    def run(self, forward: Forward, runs: Runs, cache: KVCache, rows: Indices | None) -> Tensor:
-        hidden = self.graphs.run(lambda batch: forward(batch, cache, None), runs, self.upload)
-        return hidden if rows is None else hidden.index_select(0, self.upload(rows))
+    def run(
+        self, forward: Forward, runs: Runs, cache: KVCache, rows: Indices | None, along: Arrays = ()
+    ) -> tuple[Tensor, list[Tensor]]:
+        size = self.graphs.size_for(runs)
+        layout = tiles.pack(runs, size or len(runs.tokens))
+        packed, *rest = self.upload_all([layout, *along, *([] if rows is None else [rows])])
+        if size:
+            hidden = self.graphs.run(lambda batch: forward(batch, cache, None), packed, size, runs)
+        else:
+            hidden = forward(tiles.as_batch(packed, len(runs.tokens), runs), cache, None)
+        return hidden if rows is None else hidden.index_select(0, rest.pop()), rest
