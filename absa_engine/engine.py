@@ -84,7 +84,7 @@ class Engine:
         model: str | Path | None = None,
         *,
         device: str | torch.device | None = None,
-        dtype: str | torch.dtype = "float32",
+        dtype: str | torch.dtype | None = None,
         quantize: str | None = None,
         graphs: bool = False,
         max_cache_tokens: int | None = None,

@@ -55,6 +55,7 @@ class Backend:
     # 768 tokens run a CPU's GEMMs at full speed. With more, activations leave its cache.
     costs = Costs(lane=0.7, step=32, prefill_tokens=768)
     cache_class = KVCache
+    default_dtype: torch.dtype | None = torch.float32  # None is the checkpoint's own
     has_int8 = False  # otherwise bitsandbytes quantises the model as it is loaded
     _keys_per_group = math.inf
 

@@ -1,6 +1,7 @@
 """Questions about devices that are no part of a forward."""
 
 import sys
+from contextlib import AbstractContextManager
 
 import torch
 
@@ -13,6 +14,12 @@ def resolve_device(device: str | torch.device | None) -> torch.device:
     except (RuntimeError, AssertionError) as error:
         cause = str(error).splitlines()[0]
         raise ValueError(f"Cannot use the device {device!r}: {cause}") from None
+
+
+def restoring_random_state(device: torch.device) -> AbstractContextManager[None]:
+    """That of the CPU, and that of the device."""
+    is_cpu = device.type == "cpu"
+    return torch.random.fork_rng([] if is_cpu else [device], device_type=device.type)
 
 
 def trainer_arguments(device: str | None) -> dict[str, bool]:

@@ -48,6 +48,13 @@ def fused_weights(layers: Sequence[Any]) -> tuple[Tensor, Tensor | None]:
     return fused(weights), None if biases[0] is None else fused(biases)
 
 
+def make_views(layers: Sequence[Any], fused_weight: Tensor) -> None:
+    """Let each layer read its part of the fused weight, which frees its own."""
+    parts = fused_weight.split([len(layer.weight) for layer in layers])
+    for layer, part in zip(layers, parts, strict=True):
+        layer.weight.data = part
+
+
 def is_plain(layer: nn.Module) -> TypeGuard[nn.Linear]:
     """Whether the layer is no more than its weight and bias."""
     return type(layer) is nn.Linear and type(layer.weight) is nn.Parameter and not _is_hooked(layer)

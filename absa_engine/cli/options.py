@@ -61,7 +61,7 @@ MODEL: Options = {
     "skip_non_answers": {"action": BooleanOptionalAction, "help": "such as 'No comment' (default)"},
     "views": {"type": names, "metavar": "ORDERS", "help": "it was trained on, as in AOCS,OACS"},
     "device": {"help": "default: cuda if there is one, or else cpu"},
-    "dtype": {"help": "float32 (default), bfloat16, float16"},
+    "dtype": {"help": "float32, bfloat16, float16; default: float32, or on CUDA the checkpoint's"},
     "quantize": {"help": "int8 or nf4"},
     "graphs": {"action": BooleanOptionalAction, "help": "replay forwards from CUDA graphs"},
     "max_cache_tokens": {"help": "bound the KV cache", **COUNT},

@@ -23,7 +23,8 @@ from transformers import (
 from transformers.utils import cached_file
 from transformers.utils import logging as transformers_logging
 
-from absa_engine.backends.devices import resolve_device
+from absa_engine import backends
+from absa_engine.backends.devices import resolve_device, restoring_random_state
 from absa_engine.models.wrappers import check_adapters, other_peft_methods
 
 DEFAULT_MODEL = Path(__file__).parent.parent / "default_model"
@@ -84,23 +85,25 @@ class Checkpoint:
     def load_model(
         self,
         device: str | torch.device | None = None,
-        dtype: str | torch.dtype = "float32",
+        dtype: str | torch.dtype | None = None,
         quantize: str | None = None,
     ) -> Any:
         """The model in evaluation mode. An adapter is merged into it, where that is exact."""
-        if dtype not in _DTYPES:
+        if dtype is not None and dtype not in _DTYPES:
             raise ValueError(f"Unknown dtype {dtype!r}. Choose float32, bfloat16 or float16.")
         target = resolve_device(device)
-        options: dict[str, Any] = {"dtype": _DTYPES[dtype]}
+        chosen = _DTYPES[dtype] if dtype else backends.backend_class(target).default_dtype
+        # With a device map, each weight goes straight from the file to the device.
+        options: dict[str, Any] = {"dtype": chosen or self._stored_dtype(), "device_map": target}
         if quantize is not None:
-            options |= {
-                "device_map": target,
-                "quantization_config": _quantization(quantize, options["dtype"]),
-            }
-        # Initialising layers draws random numbers, which must not advance the caller's RNG.
-        with torch.random.fork_rng(devices=[]):
-            model = self._load(options).eval()
-        return model if quantize else model.to(target)
+            options["quantization_config"] = _quantization(quantize, options["dtype"])
+        with restoring_random_state(target):  # initialising layers draws random numbers
+            return self._load(options).eval()
+
+    def _stored_dtype(self) -> torch.dtype:
+        if self.is_adapter:
+            return self._base()._stored_dtype()
+        return AutoConfig.from_pretrained(self.name, revision=self.revision).dtype or torch.float32
 
     def _load(self, options: dict[str, Any]) -> Any:
         try:

@@ -3,6 +3,7 @@
 With a GPU, forwards run in CUDA graphs. Without one, fewer cases run, in Triton's interpreter.
 """
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from itertools import product
@@ -14,6 +15,7 @@ from absa_engine import Beam, Consensus, Engine, Greedy, Hybrid, SelfConsistency
 from absa_engine.backends import linear
 from absa_engine.backends.cuda import graphs
 from absa_engine.core.runner import Runner
+from absa_engine.models.checkpoint import Checkpoint
 from absa_engine.models.transformer import Transformer
 from tests import reference
 from tests.builders import CATEGORIES, FAMILIES, TEXTS, inputs_for, tiny_model, tokenizer, with_lora
@@ -235,3 +237,35 @@ def test_a_gpu_without_triton(monkeypatch):
     expected = answers_in_torch(model := weights("t5"), strategy=ROLLING_BACK)
     monkeypatch.setattr(backends, "backend_class", lambda device: backends.CudaBackend)
     assert answers(frozen(model.cuda()), strategy=ROLLING_BACK) == expected
+
+
+def bytes_held():
+    tensors = (one for one in gc.get_objects() if type(one) in (torch.Tensor, torch.nn.Parameter))
+    storages = (tensor.untyped_storage() for tensor in tensors if tensor.layout == torch.strided)
+    return sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
+
+
+def test_loading_keeps_the_checkpoints_dtype_and_each_weight_once(tmp_path, triton_device):
+    sizes = {"hidden_size": 256, "intermediate_size": 688, "num_hidden_layers": 12}
+    tiny_model("llama", vocab_size=600, **sizes).half().save_pretrained(tmp_path)
+    tokenizer("byte-fallback").save_pretrained(tmp_path)
+    model = Checkpoint(tmp_path).load_model(triton_device)
+    assert (model.dtype, model.device.type) == (torch.float16, triton_device.type)
+    gc.collect()
+    before, engine = bytes_held(), frozen(model)
+    assert bytes_held() - before - runner_of(engine).model.backend.graphs._input.nbytes < 10_000
+
+
+@needs_gpu
+@pytest.mark.parametrize("quantize", [None, "nf4"])
+def test_loading_peaks_near_the_size_of_the_weights(tmp_path, quantize):
+    if quantize:
+        pytest.importorskip("bitsandbytes")
+    sizes = {"hidden_size": 1024, "intermediate_size": 2752, "num_hidden_layers": 16}
+    tiny_model("llama", vocab_size=600, **sizes).bfloat16().save_pretrained(tmp_path)
+    tokenizer("byte-fallback").save_pretrained(tmp_path)
+    stored = (tmp_path / "model.safetensors").stat().st_size
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    Engine.from_pretrained(tmp_path, template="gas", task="e2e", quantize=quantize)
+    assert torch.cuda.max_memory_allocated() - before < (0.6 if quantize else 1.2) * stored

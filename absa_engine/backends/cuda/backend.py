@@ -6,8 +6,9 @@ from functools import partial
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
+from absa_engine.backends import linear
 from absa_engine.backends.base import Backend, Costs, Norm, Weights, gelu_tanh
 from absa_engine.backends.batch import Arrays, Forward, Function, Indices, Runs
 from absa_engine.backends.cache import KVCache
@@ -24,12 +25,21 @@ _LIVE_GRAPH_TOKENS = 512
 class CudaBackend(Backend):
     # A lane costs the host's time, and a step that of reading the weights or launching kernels.
     costs = Costs(lane=2.0, step=200, prefill_tokens=8192)
+    default_dtype = None
 
     @contextmanager
     def active(self) -> Iterator[None]:
         """Triton launches on the current device, and graphs are captured there."""
         with super().active(), torch.cuda.device_of(torch.empty(0, device=self.device)):
             yield
+
+    def linear(self, *layers: nn.Module, after: str = "") -> Function:
+        """Frozen layers are left as views of their fused copy, so no weight is held twice."""
+        if self.weights == "live" or not all(map(linear.is_plain, layers)):
+            return super().linear(*layers, after=after)
+        weight, bias = linear.fused_weights(layers)
+        linear.make_views(layers, weight)
+        return self._dense(weight, bias)
 
     def upload_all(self, arrays: Arrays) -> list[Tensor]:
         return transfers.upload(arrays, self.device)
