@@ -62,6 +62,15 @@ class Backend:
     def __init__(self, device: torch.device, weights: Weights, *, graphs: bool = False) -> None:
         self.device, self.weights = device, weights
 
+    @staticmethod
+    def follows_autocast(device: torch.device) -> bool:
+        """Whether the caller is within an autocast that live weights should run under."""
+        return False
+
+    def activation_dtype(self, weight: Tensor) -> torch.dtype:
+        """Of the heads and the cache, for a model with weights like this one."""
+        return weight.dtype
+
     def active(self) -> AbstractContextManager[object]:
         """Every step runs within this."""
         return torch.autocast(self.device.type, enabled=False)

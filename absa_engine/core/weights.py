@@ -76,9 +76,10 @@ class LiveWeights:
 
 
 def _layout(model: Any) -> list[object]:
-    """All that a cache or a graph depends on: where the weights lie, and which adapters count."""
+    """All that a cache or a graph depends on: where the weights lie, adapters and autocast."""
     model = unwrap(model)
-    layout: list[object] = [repr(vars(model.config))]
+    autocasts = backends.backend_class(model.device).follows_autocast(model.device)
+    layout: list[object] = [repr(vars(model.config)), autocasts]
     for module in model.modules():
         layout.append(type(module))
         if hasattr(type(module), "active_adapters") and is_plain_lora(module):

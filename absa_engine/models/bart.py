@@ -25,7 +25,7 @@ def _stack(stack: Any, backend: Backend) -> Stack:
     attention, table = stack.layers[0].self_attn, stack.embed_positions
     embedding_norm, dtype = (
         _norm(backend, stack.layernorm_embedding),
-        stack.layernorm_embedding.weight.dtype,
+        backend.activation_dtype(stack.layernorm_embedding.weight),
     )
     norm_first = hasattr(stack, "layer_norm")
 

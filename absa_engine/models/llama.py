@@ -29,7 +29,7 @@ def build(model: Any, backend: Backend) -> Transformer:
             attention.head_dim,
             attention.scaling,
         ),
-        dtype=body.norm.weight.dtype,
+        dtype=backend.activation_dtype(body.norm.weight),
         position_bias=_sliding_window(window, model.device) if window else None,
         rotary=_rotary(body.rotary_emb),
     )

@@ -33,7 +33,7 @@ def _stack(stack: Any, config: Any, backend: Backend, output_factor: float) -> S
         blocks=[_block(block, config, backend) for block in stack.block],
         final_norm=_norm(backend, stack.final_layer_norm, output_factor),
         heads=Heads(config.num_heads, config.num_heads, config.d_kv, scale=1.0),
-        dtype=stack.final_layer_norm.weight.dtype,
+        dtype=backend.activation_dtype(stack.final_layer_norm.weight),
         position_bias=_position_bias(stack.block[0].layer[0].SelfAttention),
     )
 

@@ -186,10 +186,26 @@ def test_training_goes_on_after_a_call(triton_device):
     optimiser, ids = torch.optim.SGD(model.parameters(), 0.1), torch.arange(9)[None]
     ids = ids.to(triton_device)
     for _ in range(2):
-        with torch.autocast(triton_device.type, torch.bfloat16):
+        with torch.autocast(triton_device.type, torch.float16):
             assert answers(engine) == answers_in_torch(model)
         model(input_ids=ids, labels=ids).loss.backward()
         optimiser.step()
+
+
+@pytest.mark.parametrize("family", ["flan-t5", "bart", "qwen3"])
+def test_live_weights_follow_a_bfloat16_autocast(family, monkeypatch):
+    if not HAS_GPU:  # Triton's interpreter has no bfloat16
+        monkeypatch.setattr(backends, "backend_class", lambda device: backends.CudaBackend)
+    exact = exact_logits(model := with_lora(weights(family)).eval())
+    with torch.autocast("cpu", torch.bfloat16):
+        theirs = (exact_logits(model) - exact).abs().mean()
+    model = model.to(device := "cuda" if HAS_GPU else "cpu")
+    with torch.autocast(device, torch.bfloat16):
+        sequences = Sequences(model, graphs=True)
+    with sequences.model.backend.active():
+        found = sequences.feed(dict(zip(sequences.start(*PROMPTS), ENDINGS, strict=True))).cpu()
+    assert sequences.cache.layers[0].dtype == found.dtype == torch.bfloat16
+    assert (found - exact).abs().mean() < 1.5 * theirs
 
 
 @needs_gpu

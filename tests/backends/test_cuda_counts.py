@@ -42,7 +42,7 @@ class Counts(TorchDispatchMode):
 
 
 def second_step(model, strategies, constraint, lanes_each, monkeypatch):
-    backend, ours = backends.TritonBackend(META, "live"), grammar("byte-fallback", "gas")
+    backend, ours = backends.TritonBackend(META, "frozen"), grammar("byte-fallback", "gas")
     backend.active = nullcontext
     runner, counts = Runner(build_backbone(model, backend)), Counts(monkeypatch)
 

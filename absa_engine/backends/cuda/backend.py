@@ -27,10 +27,27 @@ class CudaBackend(Backend):
     costs = Costs(lane=2.0, step=200, prefill_tokens=8192)
     default_dtype = None
 
+    def __init__(self, device: torch.device, weights: Weights, *, graphs: bool = False) -> None:
+        super().__init__(device, weights)
+        self._autocasts = weights == "live" and self.follows_autocast(device)
+
+    @staticmethod
+    def follows_autocast(device: torch.device) -> bool:
+        """Not to float16, in which T5 overflows."""
+        is_on = torch.is_autocast_enabled(device.type)
+        return is_on and torch.get_autocast_dtype(device.type) == torch.bfloat16
+
+    def activation_dtype(self, weight: Tensor) -> torch.dtype:
+        return torch.bfloat16 if self._autocasts else weight.dtype
+
     @contextmanager
     def active(self) -> Iterator[None]:
-        """Triton launches on the current device, and graphs are captured there."""
-        with super().active(), torch.cuda.device_of(torch.empty(0, device=self.device)):
+        # A cached cast would be missing from a graph, which would then keep stale weights.
+        autocast = torch.autocast(
+            self.device.type, torch.bfloat16, enabled=self._autocasts, cache_enabled=False
+        )
+        # Triton launches on the current device, and graphs are captured there.
+        with autocast, torch.cuda.device_of(torch.empty(0, device=self.device)):
             yield
 
     def linear(self, *layers: nn.Module, after: str = "") -> Function:
@@ -46,6 +63,11 @@ class CudaBackend(Backend):
 
     def download_all(self, tensors: Sequence[Tensor]) -> Arrays:
         return transfers.download(tensors)
+
+    def _dense(self, weight: Tensor, bias: Tensor | None) -> Function:
+        if self._autocasts:
+            return partial(F.linear, weight=weight, bias=bias)
+        return super()._dense(weight, bias)
 
 
 class TritonBackend(CudaBackend):
