@@ -1,7 +1,7 @@
 """The tries, automata and lanes in csrc/."""
 
 from collections.abc import Mapping, Sequence
-from typing import Final, TypeAlias
+from typing import Any, Final, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,17 +81,36 @@ class AfterReasoning(Automaton):
     def __init__(self, then: Automaton, marker: bytes, trie: Trie, end_tokens: list[int]) -> None:
         """Allow any tokens until they have spelt `marker`, and from there on follow `then`."""
 
+class Drafter:
+    def guess(self, state: int, answer: Sequence[int]) -> tuple[int, float]:
+        """An allowed token or NONE, and the chance that the model writes it after `answer`."""
+    def learn(self, state: int, answer: Sequence[int], token: int, log_prob: float) -> None: ...
+
 class DraftStatistics:
     """What the model has chosen in each context, over the requests that share this."""
 
-class Drafter:
+class TemplateDrafter(Drafter):
+    """For `spans`."""
+
     def __init__(
         self, automaton: Automaton, text: Sequence[int], trie: Trie, statistics: DraftStatistics
     ) -> None:
         """`text` holds the text's words, in the tokens that an answer would copy them with."""
-    def guess(self, state: int, previous: int) -> tuple[int, float]:
-        """An allowed token or NONE, and the chance that the model writes it after `previous`."""
-    def learn(self, state: int, previous: int, token: int, log_prob: float) -> None: ...
+
+class AnswerMemory:
+    """Counts over a model's earlier answers, in a trie of bounded size."""
+
+    size: Final[int]
+    """In nodes."""
+
+    def clear(self) -> None: ...
+
+class SuffixDrafter(Drafter):
+    """For any format. It guesses from earlier answers and from the prompt."""
+
+    def __init__(
+        self, automaton: Automaton, prompt: Sequence[int], memory: AnswerMemory
+    ) -> None: ...
 
 class SlotPool:
     """The cache's free slots and reference counts, and the last causal prompt's slots."""
@@ -114,6 +133,8 @@ class Choice:
     entropy: Final[float]
     drawn: Final[list[tuple[int, float]]]
     """For each sample, a token and its log-prob."""
+    logits: Any
+    """The whole row as a tensor, if it was asked for. Set it to None to free it."""
 
     def __init__(
         self,
@@ -197,8 +218,12 @@ class ChoicePoints:
         tokens: NDArray[np.int64],
         log_probs: NDArray[np.float32],
         samples: int,
+        logits: Sequence[Any],
     ) -> None:
-        """Give each lane its choices. The last `samples` columns are drawn, and -1 is no token."""
+        """Give each lane its choices. The last `samples` columns are drawn, and -1 is no token.
+
+        `logits` has a row for each point, or none.
+        """
 
 class Step:
     """Walks every lane's automaton and draft, and takes slots for the tokens to be fed."""
@@ -209,6 +234,12 @@ class Step:
     """A run for each lane, in order."""
     choice_points: Final[list[ChoicePoints]]
 
-    def __init__(self, groups: Sequence[Sequence[Lane]], tokens_saved_per_hit: float) -> None: ...
+    def __init__(
+        self,
+        groups: Sequence[Sequence[Lane]],
+        tokens_saved_per_hit: float,
+        in_lockstep: bool = False,
+    ) -> None:
+        """In lockstep, a lane feeds its prompt or one token, and so may reach no choice point."""
     def finish(self) -> None:
         """Once every choice is recorded, let the following lanes write theirs."""

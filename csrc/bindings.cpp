@@ -5,6 +5,8 @@
 
 #include "span_automaton.h"
 #include "step.h"
+#include "suffix_drafter.h"
+#include "template_drafter.h"
 
 namespace py = pybind11;
 using namespace py::literals;
@@ -32,17 +34,19 @@ py::tuple as_arrays(const Runs& runs) {
 }
 
 void record(const ChoicePoints& self, const Array<float>& entropy, const Array<int64_t>& tokens,
-            const Array<float>& log_probs, int samples) {
+            const Array<float>& log_probs, int samples, const vector<py::object>& logits) {
   const int columns = static_cast<int>(tokens.shape(1)), drawn_from = columns - samples;
   const py::ssize_t rows = self.points.size();
   if (entropy.size() != rows || tokens.size() != rows * columns ||
-      log_probs.size() != tokens.size()) {
+      log_probs.size() != tokens.size() ||
+      (!logits.empty() && logits.size() != self.points.size())) {
     throw std::invalid_argument("there must be one row for each choice point");
   }
   const int64_t* token = tokens.data();
   const float* log_prob = log_probs.data();
   for (py::ssize_t row = 0; row < rows; ++row) {
     Choice choice{{}, {}, entropy.data()[row], {}};
+    if (!logits.empty()) choice.logits = logits[row];
     for (int column = 0; column < columns; ++column, ++token, ++log_prob) {
       if (column >= drawn_from) {
         choice.drawn.emplace_back(*token, *log_prob);
@@ -123,19 +127,35 @@ void bind_automata(py::module_& module) {
 }
 
 void bind_drafts(py::module_& module) {
-  py::classh<DraftStatistics>(module, "DraftStatistics").def(py::init<>());
-
   py::classh<Drafter>(module, "Drafter")
-      .def(py::init<shared_ptr<Automaton>, vector<int>, const Trie&, shared_ptr<DraftStatistics>>(),
-           "automaton"_a.none(false), "text"_a, "trie"_a, "statistics"_a.none(false))
       .def(
           "guess",
-          [](const Drafter& self, int state, int previous) {
-            const Drafter::Guess guess = self.guess(state, previous);
+          [](const Drafter& self, int state, const vector<int>& answer) {
+            const Drafter::Guess guess =
+                self.guess(state, {answer, static_cast<int>(answer.size())});
             return std::make_pair(guess.token, guess.chance);
           },
-          "state"_a, "previous"_a)
-      .def("learn", &Drafter::learn, "state"_a, "previous"_a, "token"_a, "log_prob"_a);
+          "state"_a, "answer"_a)
+      .def(
+          "learn",
+          [](Drafter& self, int state, const vector<int>& answer, uint32_t token, double log_prob) {
+            self.learn(state, {answer, static_cast<int>(answer.size())},
+                       {static_cast<int>(token), log_prob, false});
+          },
+          "state"_a, "answer"_a, "token"_a, "log_prob"_a);
+
+  py::classh<DraftStatistics>(module, "DraftStatistics").def(py::init<>());
+  py::classh<TemplateDrafter, Drafter>(module, "TemplateDrafter")
+      .def(py::init<shared_ptr<Automaton>, vector<int>, const Trie&, shared_ptr<DraftStatistics>>(),
+           "automaton"_a.none(false), "text"_a, "trie"_a, "statistics"_a.none(false));
+
+  py::classh<AnswerMemory>(module, "AnswerMemory")
+      .def(py::init<>())
+      .def_property_readonly("size", &AnswerMemory::size)
+      .def("clear", [](AnswerMemory& self) { self = {}; });
+  py::classh<SuffixDrafter, Drafter>(module, "SuffixDrafter")
+      .def(py::init<shared_ptr<Automaton>, vector<int>, shared_ptr<AnswerMemory>>(),
+           "automaton"_a.none(false), "prompt"_a, "memory"_a.none(false));
 }
 
 void bind_lanes(py::module_& module) {
@@ -152,15 +172,22 @@ void bind_lanes(py::module_& module) {
       .def_readonly("tokens", &Choice::tokens)
       .def_readonly("log_probs", &Choice::log_probs)
       .def_readonly("entropy", &Choice::entropy)
-      .def_readonly("drawn", &Choice::drawn);
+      .def_readonly("drawn", &Choice::drawn)
+      .def_property(
+          "logits",
+          [](const Choice& self) {
+            return self.logits.has_value() ? std::any_cast<py::object>(self.logits) : py::none();
+          },
+          [](Choice& self, py::object row) { self.logits = std::move(row); });
 
   py::classh<Lane>(module, "Lane")
       .def(py::init([](shared_ptr<SlotPool> pool, vector<int> source, vector<int> prefix,
-                       const Drafter& drafter, int limit, std::string draw_key) {
+                       shared_ptr<Drafter> drafter, int limit, std::string draw_key) {
              return new Lane({pool, std::move(source), std::move(prefix), drafter, draw_key},
                              limit);
            }),
-           "pool"_a.none(false), "source"_a, "prefix"_a, "drafter"_a, "limit"_a, "draw_key"_a)
+           "pool"_a.none(false), "source"_a, "prefix"_a, "drafter"_a.none(false), "limit"_a,
+           "draw_key"_a)
       .def_readwrite("limit", &Lane::limit)
       .def_readwrite("halted", &Lane::halted)
       .def_readwrite("is_resampling", &Lane::is_resampling)
@@ -205,11 +232,11 @@ void bind_lanes(py::module_& module) {
             }
             return keys;
           })
-      .def("record", &record, "entropy"_a, "tokens"_a, "log_probs"_a, "samples"_a);
+      .def("record", &record, "entropy"_a, "tokens"_a, "log_probs"_a, "samples"_a, "logits"_a);
 
   py::classh<Step>(module, "Step")
-      .def(py::init<const vector<vector<shared_ptr<Lane>>>&, double>(), "groups"_a,
-           "tokens_saved_per_hit"_a)
+      .def(py::init<const vector<vector<shared_ptr<Lane>>>&, double, bool>(), "groups"_a,
+           "tokens_saved_per_hit"_a, "in_lockstep"_a = false)
       .def_property_readonly("encoder", [](const Step& self) { return as_arrays(self.encoder); })
       .def_property_readonly("decoder", [](const Step& self) { return as_arrays(self.decoder); })
       .def("finish", &Step::finish)

@@ -3,62 +3,56 @@
 
 #include <cstdint>
 #include <memory>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "automaton.h"
-#include "trie.h"
 
 namespace absa {
 
-// The automaton's hint in a state, packed with the token that says most about the choice there.
-using DraftContext = uint64_t;
+// An answer's tokens up to the one that is guessed or learnt.
+struct History {
+  const std::vector<int>& tokens;
+  int length;
 
-// Counts what the model has chosen in each context. The requests of a batch share them.
-class DraftStatistics {
- public:
-  void learn(DraftContext context, int token);
-  // Automaton::kNone in a new context.
-  int commonest(DraftContext context) const;
-  // The token's share of the choices, with `prior` counted as one more choice.
-  double chance(DraftContext context, int token, double prior = 0.0) const;
-
- private:
-  struct Counts {
-    int total = 0, commonest = Automaton::kNone;
-    std::unordered_map<int, int> by_token;
-    int of(int token) const;
-  };
-  std::unordered_map<DraftContext, Counts> counts_;
-  int choices_ = 0;
+  // The token `distance` back, where 1 is the last. Automaton::kNone before the first.
+  int back(int distance = 1) const {
+    return distance <= length ? tokens[length - distance] : Automaton::kNone;
+  }
 };
 
-// One request's guesses. Its lanes share what the model has chosen in each state.
+// One request's guesses. Its lanes share it.
 class Drafter {
  public:
   struct Guess {
     int token;      // an allowed one, or Automaton::kNone
     double chance;  // that the model writes it
   };
+  struct Lesson {
+    int token;  // the model's likeliest
+    double log_prob;
+    bool follows_wrong_guess;  // so the model would not have written the history itself
+  };
 
-  // `text` holds the text's words, in the tokens that an answer would copy them with.
-  Drafter(std::shared_ptr<Automaton> automaton, std::vector<int> text, const Trie& trie,
-          std::shared_ptr<DraftStatistics> statistics);
+  explicit Drafter(std::shared_ptr<Automaton> automaton) : automaton_(std::move(automaton)) {}
+  virtual ~Drafter() = default;
 
   Automaton& automaton() const { return *automaton_; }
-  // `previous` is the token before the one that is guessed or learnt.
-  Guess guess(int state, int previous) const;
-  void learn(int state, int previous, int token, double log_prob);
+  Guess guess(int state, History history) const {
+    const int forced = automaton_->forced(state);
+    return forced == Automaton::kNone ? guess_choice(state, history) : Guess{forced, 1.0};
+  }
+  virtual void learn(int state, History history, Lesson lesson) = 0;
 
  private:
-  DraftContext context(int state, int previous) const;
+  virtual Guess guess_choice(int state, History history) const = 0;
 
   std::shared_ptr<Automaton> automaton_;
-  std::shared_ptr<DraftStatistics> statistics_;
-  std::vector<int> text_;
-  std::vector<std::pair<int, int>> within_words_;    // pairs of tokens that one word holds
-  std::unordered_map<uint64_t, Guess> last_chosen_;  // by state and previous token
 };
+
+// Two numbers as one key.
+inline uint64_t pack(int high, int low) {
+  return uint64_t{static_cast<uint32_t>(high)} << 32 | static_cast<uint32_t>(low);
+}
 
 }  // namespace absa

@@ -93,7 +93,7 @@ void Lane::draft(double tokens_saved_per_hit) {
   double chance = 1.0;
   int last_guess = length();
   while (tokens_saved_per_hit > 0 && length() + 1 < limit) {
-    const Drafter::Guess guess = prompt_->drafter.guess(states_.back(), token_before(length()));
+    const Drafter::Guess guess = prompt_->drafter->guess(states_.back(), {tokens_, length()});
     if (guess.chance < 1) {
       chance *= guess.chance;
       last_guess = length();
@@ -107,8 +107,13 @@ void Lane::draft(double tokens_saved_per_hit) {
 
 void Lane::record(int at, Choice choice) {
   if (!std::isnan(choice.entropy)) {
-    prompt_->drafter.learn(states_.at(at), token_before(at), choice.tokens.at(0),
-                           choice.log_probs.at(0));
+    Drafter::Lesson lesson{choice.tokens.at(0), choice.log_probs.at(0), false};
+    for (int before = position(); before < at; ++before) {
+      const std::shared_ptr<Choice>& earlier = choices_[before];
+      lesson.follows_wrong_guess |=
+          earlier && (earlier->tokens.empty() || earlier->tokens[0] != tokens_[before]);
+    }
+    prompt_->drafter->learn(states_.at(at), {tokens_, at}, lesson);
   } else if (at != position()) {
     return;  // broken logits along a draft may never be needed
   }

@@ -1,6 +1,7 @@
 // A lane: one answer being written, with its automaton states and its slot table.
 #pragma once
 
+#include <any>
 #include <memory>
 #include <string>
 #include <utility>
@@ -17,6 +18,7 @@ struct Choice {
   std::vector<double> log_probs;
   double entropy;
   std::vector<std::pair<int, double>> drawn;  // for each sample, a token and its log-prob
+  std::any logits = {};  // the whole row, if it was asked for. Only Python looks inside.
 };
 
 class Lane;
@@ -26,7 +28,7 @@ struct Prompt {
   std::shared_ptr<SlotPool> pool;
   std::vector<int> source;  // for the encoder; empty for a causal model
   std::vector<int> prefix;  // what the decoder reads before its answer
-  Drafter drafter;
+  std::shared_ptr<Drafter> drafter;
   std::string draw_key;
   SlotTable source_slots = {};
   std::vector<Lane*> lanes = {};
@@ -68,9 +70,8 @@ class Lane {
   friend class Step;
 
   SlotPool& pool() const { return *prompt_->pool; }
-  Automaton& automaton() const { return prompt_->drafter.automaton(); }
+  Automaton& automaton() const { return prompt_->drafter->automaton(); }
   int length() const { return static_cast<int>(tokens_.size()); }
-  int token_before(int at) const { return at ? tokens_[at - 1] : Automaton::kNone; }
 
   void write_likeliest();
   void draft(double tokens_saved_per_hit);

@@ -34,8 +34,10 @@ struct ChoicePoints {
 
 class Step {
  public:
-  // The lanes come in groups, by what their strategies need of a choice.
-  Step(const std::vector<std::vector<std::shared_ptr<Lane>>>& groups, double tokens_saved_per_hit);
+  // The lanes come in groups, by what their strategies need of a choice. In lockstep, a lane
+  // feeds its prompt or one token, and none is guessed.
+  Step(const std::vector<std::vector<std::shared_ptr<Lane>>>& groups, double tokens_saved_per_hit,
+       bool in_lockstep);
 
   static const std::string& draw_key(const Lane& lane) { return lane.prompt_->draw_key; }
   static void record(Lane& lane, int at, Choice choice) { lane.record(at, std::move(choice)); }
@@ -47,7 +49,7 @@ class Step {
   std::vector<ChoicePoints> choice_points;
 
  private:
-  void add_runs(Lane& lane);
+  int add_runs(Lane& lane, bool in_lockstep);
 };
 
 }  // namespace absa

@@ -22,6 +22,7 @@ TOKENIZERS = {
 FAMILIES = ["t5", "flan-t5", "mt5", "bart", "mbart", "llama", "mistral", "qwen2", "qwen3"]
 GENERIC = ["gpt2", "pegasus"]
 CATEGORIES = ["FOOD#QUALITY", "FOOD#STYLE_OPTIONS", "SERVICE#GENERAL"]
+SMALL_VOCABULARY = 600
 TEXTS = [
     "The soup was great but the waiter was rude.",
     "Bad.",
@@ -38,6 +39,9 @@ TEXTS = [
 def tokenizer(name):
     if name == "byte-fallback":
         return _byte_fallback_tokenizer()
+    if name == "small":
+        (small := _byte_fallback_tokenizer()).pad_token = "<unk>"
+        return small
     if name.startswith("mbart"):
         pieces = json.loads(tokenizer("t5").backend_tokenizer.to_str())["model"]["vocab"][3:32000]
         vocab = [(token, 0.0) for token in ("<s>", "<pad>", "</s>", "<unk>")] + list(
@@ -102,6 +106,9 @@ def _tiny_settings(family):
     settings |= {"vocab_size": 49152, "eos_token_id": 2, "initializer_range": 0.3}
     if family == "mistral":
         settings["sliding_window"] = 12
+    if family in ("gemma3_text", "t5gemma"):
+        settings |= {"head_dim": 8, "sliding_window": 12, "tie_word_embeddings": False}
+        settings |= {"layer_types": ["sliding_attention", "full_attention"]}
     return settings | (
         {} if family == "gpt2" else {"intermediate_size": 48, "num_key_value_heads": 2}
     )
@@ -110,11 +117,15 @@ def _tiny_settings(family):
 def tiny_model(family, **changes):
     torch.manual_seed(0)
     kind = family.removeprefix("flan-")
-    config = transformers.AutoConfig.for_model(kind, **_tiny_settings(family) | changes)
+    settings = _tiny_settings(family) | changes
+    if family == "t5gemma":
+        settings = {"encoder": settings, "decoder": dict(settings), **changes}
+    config = transformers.AutoConfig.for_model(kind, **settings)
     if config.is_encoder_decoder:
         model = transformers.AutoModelForSeq2SeqLM.from_config(config)
         # Tied to the embedding, a random output layer would only repeat its input.
-        model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.lm_head.weight))
+        head = model.get_output_embeddings()
+        head.weight = torch.nn.Parameter(torch.randn_like(head.weight))
         getattr(model, "final_logits_bias", torch.empty(0)).normal_()
     else:
         model = transformers.AutoModelForCausalLM.from_config(config)
@@ -127,11 +138,18 @@ def tiny_model(family, **changes):
     return model.eval()
 
 
+def small_model(family, **changes):
+    """With a small vocabulary, whose tokenizer needs no download. Its tests are the quickest."""
+    return tiny_model(family, vocab_size=SMALL_VOCABULARY, eos_token_id=2, **changes)
+
+
 def engine_for(model, **settings):
     causal = not model.config.is_encoder_decoder
     defaults = {"template": "tree" if causal else "mvp", "task": "acos", "categories": CATEGORIES}
     by_type = {"t5": "t5", "mt5": "t5", "mbart": "mbart-50"}
     kind = "smollm2" if causal else by_type.get(model.config.model_type, "bart")
+    if model.config.vocab_size == SMALL_VOCABULARY:
+        kind, defaults["template"] = "small", "gas"
     return Engine(model, tokenizer(kind), **defaults | settings)
 
 

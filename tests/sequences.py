@@ -21,8 +21,7 @@ class Sequences:
 
     def start(self, *prompts):
         """A lane for each prompt, which the model has then read."""
-        automaton, trie = _native.Unconstrained([]), _native.Trie([b"a"], [])
-        drafter = _native.Drafter(automaton, [], trie, _native.DraftStatistics())
+        drafter = _native.SuffixDrafter(_native.Unconstrained([]), [], _native.AnswerMemory())
         parts = [(prompt, [0]) if self._has_encoder else ([], prompt) for prompt in prompts]
         lanes = [_native.Lane(self.cache.slots, *part, drafter, 1000, b"") for part in parts]
         self.feed({lane: [] for lane in lanes})

@@ -7,7 +7,14 @@ from typing import Any
 
 import torch
 
-from absa_engine._native import Drafter, DraftStatistics, Lane
+from absa_engine._native import (
+    AnswerMemory,
+    Drafter,
+    DraftStatistics,
+    Lane,
+    SuffixDrafter,
+    TemplateDrafter,
+)
 from absa_engine.core import draws
 from absa_engine.core.request import Request
 from absa_engine.core.runner import Runner
@@ -21,10 +28,10 @@ from absa_engine.input_checks import check_prompt
 class Loop:
     """For one thread at a time. `SharedLoop` lets several use one."""
 
-    def __init__(self, runner: Runner) -> None:
-        self.runner = runner
+    def __init__(self, runner: Runner, memory: AnswerMemory) -> None:
+        self.runner, self._memory, model = runner, memory, runner.model
         runner.cache.reset()
-        self._scheduler = Scheduler(runner.model.backend.costs.prefill_tokens)
+        self._scheduler = Scheduler(model.backend.costs.prefill_tokens, in_waves=model.in_lockstep)
         self._decodings: dict[Request, Decoding[Any]] = {}
         self._awaited: dict[Request, list[Lane]] = {}  # lanes that need a step
         self._draft_statistics = DraftStatistics()
@@ -114,9 +121,7 @@ class Loop:
         strategy, options = ticket.request.strategy, ticket.request.options
         with options.trace.phase("automaton"):
             constraint = Constraint(grammar, text, options.constraint)
-            words = [*grammar.unspaced_words(text), *(source or prefix)[-ticket.prefill_tokens :]]
-            trie, pool = grammar.vocabulary.trie, self.runner.cache.slots
-            drafter = Drafter(constraint.automaton, words, trie, self._draft_statistics)
+            drafter, pool = self._drafter(constraint, ticket), self.runner.cache.slots
             key = draws.key_for(options.seed, text, copy) if ticket.needs.sampler else b""
             lane = Lane(pool, source, prefix, drafter, self._limit(ticket.request), key)
         lengths = len(source) + len(prefix), len(prefix) if source else 1
@@ -126,6 +131,14 @@ class Loop:
             return (yield from strategy.decode(context, lane))
         finally:
             lane.release_all()
+
+    def _drafter(self, constraint: Constraint, ticket: Ticket) -> Drafter:
+        text, grammar, source, prefix, _ = ticket.request.prompt
+        if not constraint.spans:
+            return SuffixDrafter(constraint.automaton, source or prefix, self._memory)
+        words = [*grammar.unspaced_words(text), *(source or prefix)[-ticket.prefill_tokens :]]
+        trie = grammar.vocabulary.trie
+        return TemplateDrafter(constraint.automaton, words, trie, self._draft_statistics)
 
     def _ticket(self, request: Request, shared: int) -> Ticket:
         text, _, source, prefix, _ = request.prompt

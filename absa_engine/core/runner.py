@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -18,7 +18,14 @@ from absa_engine.kernels import Edges, sample
 from absa_engine.models.backbone import Backbone
 
 Item = TypeVar("Item")
-_NO_DRAWS = np.empty(0, np.float32)
+_NO_ROWS, _NO_DRAWS = np.empty(0, np.int64), np.empty(0, np.float32)
+
+
+class _Choices(NamedTuple):
+    entropy: Tensor  # [points]
+    tokens: Tensor  # [points, top tokens + samples]
+    log_probs: Tensor  # likewise
+    logits: Sequence[Tensor] = ()  # a row for each point, which stays on the device
 
 
 class Runner:
@@ -41,7 +48,7 @@ class Runner:
         with model.backend.active():
             with trace.phase("automaton"):
                 saving = model.backend.costs.tokens_saved_per_hit(sum(map(len, lanes.values())))
-                step = Step(list(lanes.values()), saving if model.checks_drafts else 0)
+                step = Step(list(lanes.values()), saving, model.in_lockstep)
                 sources, runs = Runs(*step.encoder, causal=False), Runs(*step.decoder, causal=True)
                 groups = step.choice_points
             if cache.slots.extent > cache.capacity:
@@ -55,7 +62,9 @@ class Runner:
                 inputs = [
                     array for points in groups for array in _inputs(points, needs[points.group])
                 ]
-                states, uploaded = model.forward(runs, cache, np.concatenate(rows), inputs)
+                states, uploaded = model.forward(
+                    runs, cache, np.concatenate([_NO_ROWS, *rows]), inputs
+                )
                 choices = [
                     self._choose(hidden, points, needs[points.group], given, trace)
                     for hidden, points, given in zip(
@@ -63,9 +72,10 @@ class Runner:
                     )
                 ]
         with trace.phase("select"):  # only now does the host wait for the device
-            downloaded = model.backend.download_all([*chain(*choices)])
-            for points, arrays in zip(groups, _in_threes(downloaded), strict=True):
-                points.record(*arrays, needs[points.group].samples)
+            tensors = [tensor for choice in choices for tensor in choice[:3]]
+            downloaded = _in_threes(model.backend.download_all(tensors) if tensors else [])
+            for points, arrays, choice in zip(groups, downloaded, choices, strict=True):
+                points.record(*arrays, needs[points.group].samples, choice.logits)
             step.finish()
 
     def _choose(
@@ -75,8 +85,7 @@ class Runner:
         needs: Needs,
         inputs: tuple[Tensor, Tensor, Tensor],
         trace: Trace,
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The entropy [points], and tokens with their log-probs [points, top tokens + samples]."""
+    ) -> _Choices:
         backend, layer = self.model.backend, self.model.output_layer
         offsets, allowed, uniform = inputs
         edges = Edges(offsets, allowed, points.most_allowed) if points.most_allowed else None
@@ -88,11 +97,12 @@ class Runner:
             with trace.phase("select"):
                 top = backend.select(logits, edges, needs.top_tokens, needs.whole_row_entropy)
         if not needs.sampler:
-            return top.entropy, top.columns, top.log_probs
+            kept = logits.unbind() if needs.keeps_logits else ()
+            return _Choices(top.entropy, top.columns, top.log_probs, kept)
         with trace.phase("select"):
             drawn, log_probs = sample(logits, edges, uniform, needs.sampler)
             tokens = torch.cat([top.columns, drawn], dim=1)
-            return top.entropy, tokens, torch.cat([top.log_probs, log_probs], dim=1)
+            return _Choices(top.entropy, tokens, torch.cat([top.log_probs, log_probs], dim=1))
 
 
 def _inputs(points: ChoicePoints, needs: Needs) -> Arrays:

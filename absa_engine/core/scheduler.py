@@ -37,8 +37,10 @@ class Ticket:
 class Scheduler:
     """Reserves each request's worst case, so that a running request never waits for memory."""
 
-    def __init__(self, prefill_tokens_per_step: int) -> None:
-        self._prefill_tokens_per_step = prefill_tokens_per_step
+    def __init__(self, prefill_tokens_per_step: int, *, in_waves: bool = False) -> None:
+        """In waves, a whole batch starts at once, and none joins it."""
+        self._prefill_tokens_per_step = math.inf if in_waves else prefill_tokens_per_step
+        self._in_waves = in_waves
         self.tickets: dict[Request, Ticket] = {}  # waiting or running
         self.running: dict[Request, Ticket] = {}
         self._queue: list[tuple[int, int, Ticket]] = []
@@ -69,6 +71,8 @@ class Scheduler:
         heappush(self._queue, (ticket.turn, ticket.group, ticket))
 
     def admit(self) -> list[Ticket]:
+        if self._in_waves and self.running:
+            return []
         admitted: list[Ticket] = []
         tokens = 0
         while self._queue and tokens < self._prefill_tokens_per_step:

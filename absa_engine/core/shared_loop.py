@@ -7,6 +7,7 @@ have ended, another takes over. So a lone call runs wholly in its thread, as a p
 from collections.abc import Callable, Iterable, Sequence
 from threading import Condition, RLock
 
+from absa_engine._native import AnswerMemory
 from absa_engine.core.loop import Loop
 from absa_engine.core.request import Request
 from absa_engine.core.weights import FrozenWeights, LiveWeights
@@ -40,7 +41,7 @@ class _Call:
 
 class SharedLoop:
     def __init__(self, weights: FrozenWeights | LiveWeights) -> None:
-        self.weights = weights
+        self.weights, self.memory = weights, AnswerMemory()
         # Entered directly, as Ctrl-C can strike within a Condition's __enter__ and leave it held.
         self._lock = RLock()  # guards the calls, the abandoned requests and the driver
         self._changed = Condition(self._lock)
@@ -57,7 +58,8 @@ class SharedLoop:
                 self._calls.append(call)
                 self._changed.wait_for(lambda: call.is_over or self._driver is None)
                 self._driver = self._driver or call
-            if not call.is_over:
+            # With no requests of its own, a rank still serves the others' sharded model.
+            if not call.is_over or (self._driver is call and not requests):
                 self._drive(call)
             self._leave(call)
         except BaseException:
@@ -77,7 +79,7 @@ class SharedLoop:
                     abandoned, self._abandoned = self._abandoned, []
                 if loop is None or any(call.loop is not loop for call in calls):
                     runner = self.weights.current_runner()
-                    loop = loop if loop and loop.runner is runner else Loop(runner)
+                    loop = loop if loop and loop.runner is runner else Loop(runner, self.memory)
                 for call in calls:
                     if call.loop is not loop:
                         call.join(loop)

@@ -30,6 +30,7 @@ class Needs(NamedTuple):
     sampler: Sampler | None = None
     samples: int = 0
     lanes: int = 1  # that go the whole way side by side
+    keeps_logits: bool = False  # for free choices without a sampler
 
 
 _ONE_TOKEN = Needs()

@@ -12,6 +12,7 @@ from absa_engine.backends.linear import is_plain_lora
 from absa_engine.core.runner import Runner
 from absa_engine.models.families import build_backbone
 from absa_engine.models.generic import GenericModel
+from absa_engine.models.sharding import input_device, is_sharded, reshard
 from absa_engine.models.wrappers import unwrap, without_dropout
 
 
@@ -43,7 +44,11 @@ class LiveWeights:
     def in_use(self) -> Iterator[None]:
         # Tensors outlast the call, and one made in a caller's inference mode is of no later use.
         with torch.inference_mode(False), torch.no_grad(), without_dropout(self.model):
-            yield
+            try:
+                yield
+            finally:
+                if is_sharded(self.model):
+                    self._wait_for_ranks()
 
     def current_runner(self) -> Runner:
         """An optimiser updates weights in place, so a runner serves until one of them moves."""
@@ -69,16 +74,25 @@ class LiveWeights:
     def frozen(self, weights: Weights) -> FrozenWeights:
         return FrozenWeights(Runner(build_backbone(self.model, self._backend(weights))))
 
+    def _wait_for_ranks(self) -> None:
+        runner = self._runner or self.current_runner()
+        assert isinstance(runner.model, GenericModel)
+        with runner.model.backend.active():
+            runner.model.own_forward.wait_for_ranks()
+        reshard(self.model)
+
     def _backend(self, weights: Weights = "live") -> Backend:
         model = unwrap(self.model)
         graphs = self._graphs and all(map(_can_be_captured, model.modules()))
-        return backends.backend_class(model.device)(model.device, weights, graphs=graphs)
+        device = input_device(model)
+        return backends.backend_class(device)(device, weights, graphs=graphs)
 
 
 def _layout(model: Any) -> list[object]:
     """All that a cache or a graph depends on: where the weights lie, adapters and autocast."""
     model = unwrap(model)
-    autocasts = backends.backend_class(model.device).follows_autocast(model.device)
+    device = input_device(model)
+    autocasts = backends.backend_class(device).follows_autocast(device)
     layout: list[object] = [repr(vars(model.config)), autocasts]
     for module in model.modules():
         layout.append(type(module))

@@ -21,8 +21,8 @@ class Backbone(Protocol):
     def max_positions(self) -> int | None: ...
 
     @property
-    def checks_drafts(self) -> bool:
-        """Whether one forward on several tokens costs less than a forward on each."""
+    def in_lockstep(self) -> bool:
+        """Whether lanes must feed one token a step, and had better start together."""
 
     def new_cache(self) -> KVCache: ...
 

@@ -11,7 +11,8 @@ from absa_engine.models import bart, llama, t5
 from absa_engine.models.backbone import Backbone
 from absa_engine.models.deviations import deviation
 from absa_engine.models.generic import GenericModel
-from absa_engine.models.wrappers import check_whole, unwrap, with_adapters
+from absa_engine.models.sharding import is_whole
+from absa_engine.models.wrappers import unwrap
 
 # By exact class: a subclass, or remote code of the same name, may have another forward.
 _FAMILIES = {
@@ -30,13 +31,13 @@ _FAMILIES = {
 def build_backbone(model: Any, backend: Backend) -> Backbone:
     inner = unwrap(model)
     kind = type(inner)
-    check_whole(inner)
     build = _FAMILIES.get(kind.__name__) if kind.__module__.startswith("transformers.") else None
+    build = build if is_whole(inner) else None
     if build and (reason := deviation(inner)):
-        message = f"The engine runs this model's own forward, which is much slower: {reason}."
+        message = f"The engine runs this model's own forward, which is slower: {reason}."
         warnings.warn(message, stacklevel=1)
         build = None
-    return build(inner, backend) if build else GenericModel(with_adapters(model), backend)
+    return build(inner, backend) if build else GenericModel(model, backend)
 
 
 def conventions_of(model: Any) -> Conventions:

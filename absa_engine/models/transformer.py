@@ -108,7 +108,7 @@ class Transformer:
     output_layer: OutputLayer
     encoder: Stack | None = None
     max_positions: int | None = None
-    checks_drafts = True
+    in_lockstep = False
 
     def new_cache(self) -> KVCache:
         decoder, backend = self.decoder, self.backend

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch.nn.parallel import DataParallel, DistributedDataParallel
 
+_OTHER_WRAPPERS = ("DeepSpeedEngine", "FullyShardedDataParallel")
 # These act on each token independently and merge exactly. Each is tested against PEFT.
 PEFT_METHODS = ("LORA", "ADALORA", "IA3", "LOHA", "LOKR", "OFT", "VERA", "TRAINABLE_TOKENS")
 
@@ -23,12 +24,14 @@ def unwrap(model: Any) -> Any:
     return model
 
 
-def with_adapters(model: Any) -> Any:
-    """The module to call. Some PEFT methods, such as X-LoRA, work only through their wrapper.
+def module_to_call(model: Any) -> Any:
+    """FSDP and some PEFT methods, such as X-LoRA, work only through their wrapper.
 
-    Other methods bypass the wrapper, since it would skip the hooks on the model itself.
+    Other wrappers are bypassed, since PEFT's would skip the hooks on the model itself.
     """
     *outer, inner = _wrappers(model)
+    if roots := list(filter(_is_fsdp_root, outer)):
+        return roots[0]
     return outer[-1] if outer and other_peft_methods(outer[-1]) else inner
 
 
@@ -47,7 +50,9 @@ def _wrappers(model: Any) -> Iterator[Any]:
     while True:
         check_adapters(model)
         yield model
-        if isinstance(model, DataParallel | DistributedDataParallel) or _is_deepspeed(model):
+        if isinstance(model, DataParallel | DistributedDataParallel) or _is_a(
+            model, _OTHER_WRAPPERS
+        ):
             model = model.module
         elif hasattr(model, "_orig_mod"):  # torch.compile
             model = model._orig_mod
@@ -63,25 +68,6 @@ def check_adapters(model: Any) -> None:
             raise ValueError(f"{config.peft_type.value} adapters are not supported. Use LoRA.")
         if getattr(config, "alora_invocation_tokens", None):
             raise ValueError("Activated LoRA adapters are not supported. Use plain LoRA.")
-
-
-def check_whole(model: torch.nn.Module) -> None:
-    """Refuse sharded weights: gathering needs ranks in lockstep, and decode lengths differ."""
-    devices, sharded = set(), False
-    for module in model.modules():
-        sharded |= vars(module).get("_is_fsdp_managed_module", False)
-        for weight in filter(torch.is_tensor, module._parameters.values()):
-            sharded |= hasattr(weight, "ds_id") or type(weight).__name__ == "DTensor"
-            devices.add(weight.device)
-    if sharded:
-        raise ValueError(
-            "The model's weights are sharded (FSDP, ZeRO-3 or tensor parallelism), and the engine "
-            "needs them whole. Use DDP, or save the model and load it with Engine.from_pretrained."
-        )
-    if len(devices) > 1:
-        raise ValueError(
-            f"The model is spread over {sorted(map(str, devices))}. Put it on one device."
-        )
 
 
 @contextmanager
@@ -105,5 +91,10 @@ def without_dropout(model: torch.nn.Module) -> Iterator[None]:
         list(switch_on)
 
 
-def _is_deepspeed(model: Any) -> bool:
-    return type(model).__name__ == "DeepSpeedEngine"
+def _is_fsdp_root(model: Any) -> bool:
+    return _is_a(model, ("FullyShardedDataParallel", "FSDPModule"))
+
+
+def _is_a(model: Any, names: tuple[str, ...]) -> bool:
+    """By name, as not every build of torch can import these classes."""
+    return any(kind.__name__ in names for kind in type(model).__mro__)

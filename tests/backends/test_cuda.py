@@ -18,7 +18,15 @@ from absa_engine.core.runner import Runner
 from absa_engine.models.checkpoint import Checkpoint
 from absa_engine.models.transformer import Transformer
 from tests import reference
-from tests.builders import CATEGORIES, FAMILIES, TEXTS, inputs_for, tiny_model, tokenizer, with_lora
+from tests.builders import (
+    CATEGORIES,
+    FAMILIES,
+    TEXTS,
+    inputs_for,
+    small_model,
+    tokenizer,
+    with_lora,
+)
 from tests.sequences import Sequences
 
 HAS_GPU = torch.cuda.is_available()
@@ -27,10 +35,6 @@ slow_without_gpu = (lambda test: test) if HAS_GPU else pytest.mark.full
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 ROLLING_BACK = Hybrid("quadruple", threshold=0.0, temperature=3.0)
 SOME_TEXTS, LENGTH = (TEXTS, 40) if HAS_GPU else (TEXTS[1::3], 6)
-
-
-def weights(family):
-    return tiny_model(family, vocab_size=600, eos_token_id=2)
 
 
 def engine_on(model):
@@ -80,7 +84,7 @@ def exact_logits(model):
 
 @pytest.mark.parametrize("family", FAMILIES if HAS_GPU else ["flan-t5", "bart", "mistral", "qwen3"])
 def test_logits_match_hugging_face(family, triton_device):
-    exact = exact_logits(model := weights(family))
+    exact = exact_logits(model := small_model(family))
     found = last_logits(model.to(triton_device), PROMPTS, ENDINGS)
     torch.testing.assert_close(found, exact, atol=2e-4, rtol=1e-4)
 
@@ -89,7 +93,7 @@ def test_logits_match_hugging_face(family, triton_device):
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
 @pytest.mark.parametrize("family", ["flan-t5", "bart", "llama", "qwen3"])
 def test_half_precision_is_as_close_to_fp32_as_hugging_face(family, dtype):
-    exact = exact_logits(model := weights(family))
+    exact = exact_logits(model := small_model(family))
     theirs = (exact_logits(model.to(dtype)) - exact).abs().mean()
     assert (last_logits(model.cuda(), PROMPTS, ENDINGS) - exact).abs().mean() < 1.5 * theirs
 
@@ -104,7 +108,7 @@ FEW_CASES = [("t5", ROLLING_BACK, "spans"), ("llama", Beam(2), "none")]
     ("family", "strategy", "constraint"), EVERY_CASE if HAS_GPU else FEW_CASES, ids=str
 )
 def test_answers_are_those_of_torch_on_the_cpu(family, strategy, constraint, triton_device):
-    model, options = weights(family), {"strategy": strategy, "constraint": constraint}
+    model, options = small_model(family), {"strategy": strategy, "constraint": constraint}
     expected = answers_in_torch(model, **options)
     assert answers(frozen(model.to(triton_device)), **options) == expected
 
@@ -113,7 +117,7 @@ def test_answers_are_those_of_torch_on_the_cpu(family, strategy, constraint, tri
 @pytest.mark.parametrize("options", [{}, {"num_beams": 3}], ids=str)
 @pytest.mark.parametrize("family", ["t5", "bart", "llama", "mistral"])
 def test_unconstrained_equals_model_generate(family, options, triton_device):
-    engine = engine_on(model := with_lora(weights(family)).to(triton_device).eval())
+    engine = engine_on(model := with_lora(small_model(family)).to(triton_device).eval())
     engine.tokenizer = deepcopy(engine.tokenizer)
     engine.tokenizer.pad_token = "<unk>"
     inputs = {name: ids.to(triton_device) for name, ids in inputs_for(engine, TEXTS[:3]).items()}
@@ -123,7 +127,7 @@ def test_unconstrained_equals_model_generate(family, options, triton_device):
 
 
 def test_graphs_outlast_a_cache_that_moves(triton_device):
-    engine = frozen(weights("llama").to(triton_device))
+    engine = frozen(small_model("llama").to(triton_device))
     runner, first = runner_of(engine), answers(engine, TEXTS[1:2])
     captured, old = graphs_of(engine), list(runner.cache.layers)
     with torch.inference_mode():
@@ -137,7 +141,7 @@ def test_graphs_outlast_a_cache_that_moves(triton_device):
 
 def test_a_step_with_long_slot_tables_runs_without_a_graph(triton_device, monkeypatch):
     monkeypatch.setattr(graphs, "_INPUT_ROOM", 200)
-    expected = answers_in_torch(model := weights("llama"))
+    expected = answers_in_torch(model := small_model("llama"))
     assert answers(engine := frozen(model.to(triton_device))) == expected
     assert not graphs_of(engine)
 
@@ -164,7 +168,7 @@ def disable_adapters(model):
 @slow_without_gpu
 @pytest.mark.parametrize("family", ["t5", "bart", "llama"] if HAS_GPU else ["t5"])
 def test_a_live_model_is_read_as_it_is_now(family, triton_device):
-    engine = engine_on(model := with_lora(weights(family)).to(triton_device))
+    engine = engine_on(model := with_lora(small_model(family)).to(triton_device))
     options = {"texts": SOME_TEXTS[-3:] if HAS_GPU else TEXTS[1:2], "constraint": "none"}
     with torch.inference_mode():  # as Lightning validates
         before = answers(engine, **options)
@@ -181,7 +185,7 @@ def test_a_live_model_is_read_as_it_is_now(family, triton_device):
 
 @slow_without_gpu
 def test_training_goes_on_after_a_call(triton_device):
-    engine = engine_on(model := with_lora(weights("t5")).to(triton_device).train())
+    engine = engine_on(model := with_lora(small_model("t5")).to(triton_device).train())
     model.enable_input_require_grads()
     optimiser, ids = torch.optim.SGD(model.parameters(), 0.1), torch.arange(9)[None]
     ids = ids.to(triton_device)
@@ -196,7 +200,7 @@ def test_training_goes_on_after_a_call(triton_device):
 def test_live_weights_follow_a_bfloat16_autocast(family, monkeypatch):
     if not HAS_GPU:  # Triton's interpreter has no bfloat16
         monkeypatch.setattr(backends, "backend_class", lambda device: backends.CudaBackend)
-    exact = exact_logits(model := with_lora(weights(family)).eval())
+    exact = exact_logits(model := with_lora(small_model(family)).eval())
     with torch.autocast("cpu", torch.bfloat16):
         theirs = (exact_logits(model) - exact).abs().mean()
     model = model.to(device := "cuda" if HAS_GPU else "cpu")
@@ -221,7 +225,7 @@ def test_the_host_waits_only_to_read_a_steps_results(family, monkeypatch):
 
         return run
 
-    engine = frozen(weights(family).cuda())
+    engine = frozen(small_model(family).cuda())
     expected = answers(engine, strategy=ROLLING_BACK)
     for kind, name in [(Transformer, "encode"), (Transformer, "forward"), (Runner, "_choose")]:
         monkeypatch.setattr(kind, name, without_waiting(getattr(kind, name)))
@@ -230,14 +234,14 @@ def test_the_host_waits_only_to_read_a_steps_results(family, monkeypatch):
 
 @needs_gpu
 def test_calls_from_several_threads():
-    expected, engine = answers_in_torch(model := weights("t5")), frozen(model.cuda())
+    expected, engine = answers_in_torch(model := small_model("t5")), frozen(model.cuda())
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda text: answers(engine, [text])[0], TEXTS)) == expected
 
 
 @needs_gpu
 def test_out_of_memory_loses_no_answer(monkeypatch):
-    expected, step = answers_in_torch(model := weights("llama")), Runner.step
+    expected, step = answers_in_torch(model := small_model("llama")), Runner.step
 
     def cramped(runner, lanes, *rest):
         step(runner, lanes, *rest)
@@ -250,7 +254,7 @@ def test_out_of_memory_loses_no_answer(monkeypatch):
 
 @needs_gpu
 def test_a_gpu_without_triton(monkeypatch):
-    expected = answers_in_torch(model := weights("t5"), strategy=ROLLING_BACK)
+    expected = answers_in_torch(model := small_model("t5"), strategy=ROLLING_BACK)
     monkeypatch.setattr(backends, "backend_class", lambda device: backends.CudaBackend)
     assert answers(frozen(model.cuda()), strategy=ROLLING_BACK) == expected
 
@@ -263,7 +267,7 @@ def bytes_held():
 
 def test_loading_keeps_the_checkpoints_dtype_and_each_weight_once(tmp_path, triton_device):
     sizes = {"hidden_size": 256, "intermediate_size": 688, "num_hidden_layers": 12}
-    tiny_model("llama", vocab_size=600, **sizes).half().save_pretrained(tmp_path)
+    small_model("llama", **sizes).half().save_pretrained(tmp_path)
     tokenizer("byte-fallback").save_pretrained(tmp_path)
     model = Checkpoint(tmp_path).load_model(triton_device)
     assert (model.dtype, model.device.type) == (torch.float16, triton_device.type)
@@ -278,7 +282,7 @@ def test_loading_peaks_near_the_size_of_the_weights(tmp_path, quantize):
     if quantize:
         pytest.importorskip("bitsandbytes")
     sizes = {"hidden_size": 1024, "intermediate_size": 2752, "num_hidden_layers": 16}
-    tiny_model("llama", vocab_size=600, **sizes).bfloat16().save_pretrained(tmp_path)
+    small_model("llama", **sizes).bfloat16().save_pretrained(tmp_path)
     tokenizer("byte-fallback").save_pretrained(tmp_path)
     stored = (tmp_path / "model.safetensors").stat().st_size
     torch.cuda.reset_peak_memory_stats()

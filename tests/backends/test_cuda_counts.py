@@ -48,7 +48,7 @@ def second_step(model, strategies, constraint, lanes_each, monkeypatch):
 
     def lane(number):
         automaton = Constraint(ours, TEXTS[number % len(TEXTS)], constraint).automaton
-        drafter = _native.Drafter(automaton, [], ours.vocabulary.trie, _native.DraftStatistics())
+        drafter = _native.SuffixDrafter(automaton, [], _native.AnswerMemory())
         prompt = list(range(10, 20 + number))
         parts = (prompt, [0]) if model.config.is_encoder_decoder else ([], prompt)
         return _native.Lane(runner.cache.slots, *parts, drafter, 50, b"")

@@ -18,6 +18,7 @@ from absa_engine import (
     SelfConsistency,
     _native,
 )
+from absa_engine.backends.base import Costs
 from absa_engine.benchmarking.contenders import generate_plainly
 from absa_engine.core import runner
 from absa_engine.core.strategy import Needs
@@ -174,7 +175,7 @@ def test_smallest_cache(model, strategy):
 def test_drafts_save_steps_and_change_nothing(model, strategy, lane_counts, monkeypatch):
     engine, steps = engine_for(model, template="tree"), lane_counts
     drafted, drafted_steps = answers(engine, strategy=strategy, batch_size=1), len(steps)
-    monkeypatch.setattr(Transformer, "checks_drafts", False)
+    monkeypatch.setattr(Costs, "tokens_saved_per_hit", lambda *_: 0)
     assert answers(engine, strategy=strategy, batch_size=1) == drafted
     assert drafted_steps < len(steps) - drafted_steps
 

@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from absa_engine import Beam, Consensus, Greedy, Hybrid, Sample, SelfConsistency
+from absa_engine._native import AnswerMemory
 from absa_engine.core.loop import Loop
 from absa_engine.core.request import Options, Request
 from absa_engine.core.runner import Runner
@@ -41,7 +42,7 @@ def engine(model):
 @pytest.fixture
 def loop(model):
     with torch.no_grad():
-        yield Loop(LiveWeights(model, graphs=False).current_runner())
+        yield Loop(LiveWeights(model, graphs=False).current_runner(), AnswerMemory())
 
 
 def request_for(engine, text, strategy=None, options=SHORT):
@@ -152,7 +153,7 @@ def test_a_small_call_does_not_wait_for_a_large_one(engine, loop):
 def test_a_prompt_shares_its_prefix_with_one_that_came_before(monkeypatch):
     engine = engine_for(model := tiny_model("llama"), template="llm")
     loop, fed, forward = (
-        Loop(LiveWeights(model, graphs=False).current_runner()),
+        Loop(LiveWeights(model, graphs=False).current_runner(), AnswerMemory()),
         [],
         Transformer.forward,
     )

@@ -2,24 +2,27 @@
 
 import functools
 import types
+import warnings
 
 import peft
 import pytest
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, dispatch_model
 from accelerate.hooks import AlignDevicesHook, ModelHook, add_hook_to_module
 from accelerate.state import AcceleratorState
 from transformers.models.llama import modeling_llama
 from trl.trainer.utils import add_fused_lm_head
 
-from absa_engine import Hybrid
+from absa_engine import Beam, Hybrid, SelfConsistency
 from absa_engine.models.families import build_backbone
 from absa_engine.models.generic import GenericModel
 from absa_engine.models.transformer import Transformer
-from tests.builders import TEXTS, engine_for, inputs_for, tiny_model, with_lora
+from tests import reference
+from tests.builders import TEXTS, engine_for, inputs_for, small_model, tiny_model, with_lora
+from tests.scripted import scripted_like
 from tests.sequences import backend
 
-SLOWER = "own forward, which is much slower"
+SLOWER = "own forward, which is slower"
 
 
 def generated(model, engine, **options):
@@ -172,3 +175,50 @@ def test_ln_tuning_and_saved_norms_take_the_generic_forward():
     for config in (peft.LNTuningConfig(), saved_norm):
         model = peft.get_peft_model(tiny_model("llama"), config)
         assert isinstance(build_backbone(model, backend()), GenericModel)
+
+
+def offloaded(family, folder):
+    """Its last block lies on disk."""
+    model = small_model(family)
+    names = [name for name, _ in model.named_parameters(remove_duplicate=False)]
+    blocks = {"llama": "model.layers.1", "t5": "decoder.block.1"}[family]
+    places = {n.rpartition(".")[0]: "cpu" for n in names if not n.startswith(blocks)}
+    return dispatch_model(model, places | {blocks: "disk"}, offload_dir=folder)
+
+
+OTHER_MODELS = ["gpt2", "gemma3_text", "t5gemma", "bloom", "offloaded llama", "offloaded t5"]
+
+
+@pytest.fixture(params=OTHER_MODELS)
+def other_model(request, tmp_path):
+    *is_offloaded, family = request.param.split()
+    return offloaded(family, tmp_path) if is_offloaded else small_model(family)
+
+
+def test_other_models_are_batched_as_model_generate_batches_them(other_model):
+    engine, forwards = engine_for(other_model), []
+    other_model.get_output_embeddings().register_forward_hook(lambda *c: forwards.append(len(c[2])))
+    inputs = inputs_for(engine, TEXTS) | {"max_new_tokens": 20, "pad_token_id": 0}
+    with warnings.catch_warnings(action="ignore"):
+        found, ours = engine.generate(**inputs, constraint="none"), list(forwards)
+    assert torch.equal(found, other_model.generate(**inputs))
+    # Without position ids, only prompts of one length can share a batch.
+    assert len(ours) <= 20 * (len(TEXTS) if other_model.config.model_type == "bloom" else 1)
+
+
+def test_other_models_decode_under_a_constraint(other_model):
+    engine = engine_for(other_model)
+    found = engine.extract(TEXTS, max_new_tokens=25, split=False)
+    expected = [reference.greedy(other_model, engine, text, 25, "spans") for text in TEXTS]
+    assert [list(one.token_ids) for one in found] == expected
+
+
+@pytest.mark.parametrize("strategy", [Hybrid(threshold=0.1), Beam(3), SelfConsistency(3)], ids=str)
+def test_other_models_roll_back_and_fork_as_if_they_had_no_cache(other_model, strategy):
+    engine, options = engine_for(other_model), {"strategy": strategy, "max_new_tokens": 30}
+    found = engine.extract(TEXTS[:3], **options)
+    scripted = scripted_like(other_model)
+    assert [one.token_ids for one in found] == [
+        one.token_ids for one in scripted.extract(TEXTS[:3], **options)
+    ]
+    assert not isinstance(strategy, Hybrid) or any(one.rollbacks for one in found)

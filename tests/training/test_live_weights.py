@@ -114,11 +114,16 @@ def test_a_call_gives_its_memory_back_at_once():
         gc.enable()
 
 
-def test_zero3_weights_are_refused():
-    engine = engine_for(model := tiny_model("llama"))
+def test_zero3_weights_are_left_to_the_models_own_forward(tmp_path):
+    expected, calls = decoded(engine := engine_for(model := tiny_model("llama"))), []
     model.lm_head.weight.ds_id = 0  # how DeepSpeed marks a weight that it has partitioned
-    with pytest.raises(ValueError, match="sharded"):
-        decoded(engine)
+    model.lm_head.register_forward_pre_hook(lambda *_: calls.append("gather"))
+    torch.distributed.init_process_group("gloo", f"file://{tmp_path}/store", world_size=1, rank=0)
+    try:
+        assert [ids for ids, _ in decoded(engine)] == [ids for ids, _ in expected]
+    finally:
+        torch.distributed.destroy_process_group()
+    assert calls
 
 
 @pytest.mark.full

@@ -1,4 +1,4 @@
-#include "drafter.h"
+#include "template_drafter.h"
 
 #include <cmath>
 
@@ -16,10 +16,6 @@ constexpr double kAnyToken = 0.4;
 
 // A service may never be idle, so the counts start again after this many choices.
 constexpr int kMostChoices = 1 << 20;
-
-uint64_t pack(int high, int low) {
-  return uint64_t{static_cast<uint32_t>(high)} << 32 | static_cast<uint32_t>(low);
-}
 
 bool continues_word(const std::string& piece) {
   const char first = piece[0], lower = first | 0x20;
@@ -52,21 +48,21 @@ double DraftStatistics::chance(DraftContext context, int token, double prior) co
   return (found->second.of(token) + prior) / (found->second.total + 1);
 }
 
-Drafter::Drafter(std::shared_ptr<Automaton> automaton, std::vector<int> text, const Trie& trie,
-                 std::shared_ptr<DraftStatistics> statistics)
-    : automaton_(std::move(automaton)), statistics_(std::move(statistics)), text_(std::move(text)) {
+TemplateDrafter::TemplateDrafter(std::shared_ptr<Automaton> automaton, std::vector<int> text,
+                                 const Trie& trie, std::shared_ptr<DraftStatistics> statistics)
+    : Drafter(std::move(automaton)), statistics_(std::move(statistics)), text_(std::move(text)) {
   for (size_t i = 1; i < text_.size(); ++i) {
     if (continues_word(trie.bytes(text_[i]))) within_words_.emplace_back(text_[i - 1], text_[i]);
   }
 }
 
-Drafter::Guess Drafter::guess(int state, int previous) const {
-  if (const int token = automaton_->forced(state); token != kNone) return {token, 1.0};
-  const auto [hint, kind] = automaton_->hint(state);
+Drafter::Guess TemplateDrafter::guess_choice(int state, History history) const {
+  const int previous = history.back();
+  const auto [hint, kind] = automaton().hint(state);
   if (kind == Automaton::kCertain) return {hint, 1.0};
-  if (automaton_->is_free(state)) return {kNone, 0.0};  // each guess would cost a row of logits
+  if (automaton().is_free(state)) return {kNone, 0.0};  // each guess would cost a row of logits
 
-  const Automaton::Tokens allowed = automaton_->allowed(state);
+  const Automaton::Tokens allowed = automaton().allowed(state);
   for (const auto& [before, token] : within_words_) {
     if (before == previous && allowed.index_of(token) != kNone) return {token, kWordGoesOn};
   }
@@ -83,15 +79,16 @@ Drafter::Guess Drafter::guess(int state, int previous) const {
 }
 
 // A wrong draft teaches too: a label seldom depends on the term that was guessed before it.
-void Drafter::learn(int state, int previous, int token, double log_prob) {
-  const Guess again{token, kSameAsBefore * std::exp(log_prob)};
+void TemplateDrafter::learn(int state, History history, Lesson lesson) {
+  const int previous = history.back(), token = lesson.token;
+  const Guess again{token, kSameAsBefore * std::exp(lesson.log_prob)};
   const bool is_new = last_chosen_.insert_or_assign(pack(state, previous), again).second;
   if (is_new) statistics_->learn(context(state, previous), token);
 }
 
 // Whether a term ends depends on the text's next token. A label depends on its last token.
-DraftContext Drafter::context(int state, int previous) const {
-  const auto [hint, kind] = automaton_->hint(state);
+DraftContext TemplateDrafter::context(int state, int previous) const {
+  const auto [hint, kind] = automaton().hint(state);
   if (kind != Automaton::kLiteral) return pack(hint, previous);
   for (size_t i = text_.size(); i > 1; --i) {
     if (text_[i - 2] == previous) return pack(hint, text_[i - 1]);
