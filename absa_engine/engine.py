@@ -15,12 +15,14 @@ from absa_engine.backends.devices import resolve_device
 from absa_engine.core.request import BATCH_SIZE, MAX_NEW_TOKENS, Options
 from absa_engine.core.strategy import Strategy
 from absa_engine.core.trace import NO_TRACE, Trace
-from absa_engine.generate import custom
+from absa_engine.generate import custom, drop_in
 from absa_engine.generate.call import Call, Extras
+from absa_engine.generate.processor import ConstraintProcessor
 from absa_engine.generate.settings import Settings
 from absa_engine.grammar.config import CONFIG_NAME, Config
 from absa_engine.grammar.templates import Order, Template
 from absa_engine.input_checks import checked_texts
+from absa_engine.model_runtime import ModelRuntime
 from absa_engine.models.checkpoint import Checkpoint
 from absa_engine.runtime import Runtime, checked_strategy
 from absa_engine.schema import Example, Prediction
@@ -45,7 +47,7 @@ class Engine:
         model: Any,
         tokenizer: Any,
         *,
-        template: str | Template,
+        template: str | Template | None = None,
         task: str | None = None,
         categories: Sequence[str] | None = None,
         normalisation: Sequence[str] = (),
@@ -60,8 +62,9 @@ class Engine:
         graphs: bool = False,
         max_cache_tokens: int | None = None,
     ) -> None:
-        self.config = Config.resolve(
-            template,
+        self.tokenizer, self.max_cache_tokens = tokenizer, max_cache_tokens
+        self.model_runtime: ModelRuntime
+        settings = (
             task,
             categories,
             normalisation,
@@ -74,9 +77,30 @@ class Engine:
             split,
             skip_non_answers,
         )
-        self.tokenizer = tokenizer
-        self.max_cache_tokens = max_cache_tokens
-        self.runtime = Runtime(model, tokenizer, self.config, graphs=graphs)
+        if template is not None:
+            config = Config.resolve(template, *settings)
+            self.model_runtime = Runtime(model, tokenizer, config, graphs=graphs)
+        elif task or categories or normalisation or views:
+            raise ValueError("A task, categories, a normalisation or views need a template.")
+        else:
+            self.model_runtime = ModelRuntime(model, graphs=graphs)
+
+    @property
+    def has_template(self) -> bool:
+        return isinstance(self.model_runtime, Runtime)
+
+    @property
+    def runtime(self) -> Runtime:
+        if not isinstance(self.model_runtime, Runtime):
+            raise ValueError(
+                "An engine without a template can only generate, with no constraint. "
+                "Give it template=, with the task and the categories."
+            )
+        return self.model_runtime
+
+    @property
+    def config(self) -> Config:
+        return self.runtime.config
 
     @classmethod
     def from_pretrained(
@@ -159,7 +183,7 @@ class Engine:
         decoder_input_ids: Tensor | None = None,
         texts: Iterable[str] | None = None,
         strategy: Strategy[Prediction] | None = None,
-        constraint: str = "spans",
+        constraint: str | None = None,
         seed: int | None = None,
         min_confidence: float = 0.0,
         language: str | None = None,
@@ -168,10 +192,18 @@ class Engine:
         """As `model.generate`, on prompts that follow the template, or whose `texts` are given.
 
         Given `labels`, a causal model's rows are first cut at the end of their prompts.
+        Without a template, it takes any prompts and returns what `model.generate` would.
         """
         if isinstance(input_ids, torch.nn.Module):
             raise ValueError("For model.generate, pass custom_generate=engine.custom_generate.")
         input_ids = inputs if input_ids is None else input_ids
+        asks_for_template = texts is not None or strategy or min_confidence or language
+        if not self.has_template and constraint in (None, "none") and not asks_for_template:
+            tensors = {"input_ids": input_ids, "attention_mask": attention_mask}
+            tensors |= {"labels": labels, "decoder_input_ids": decoder_input_ids}
+            options |= {name: tensor for name, tensor in tensors.items() if tensor is not None}
+            return drop_in.generate(self.model_runtime, generation_config, options, seed=seed)
+        constraint = constraint or "spans"
         stored = self.runtime.generation_config
         settings = Settings(stored, generation_config, options, constrained=constraint != "none")
         extras = Extras(texts, strategy, constraint, seed, min_confidence, language)
@@ -188,7 +220,7 @@ class Engine:
         inputs_tensor: Tensor,
         texts: Iterable[str] | None = None,
         strategy: Strategy[Prediction] | None = None,
-        constraint: str = "spans",
+        constraint: str | None = None,
         seed: int | None = None,
         min_confidence: float = 0.0,
         language: str | None = None,
@@ -198,7 +230,8 @@ class Engine:
 
         Transformers passes on only the arguments that this signature names.
         """
-        self.runtime.check_follows(model)
+        self.model_runtime.check_follows(model)
+        constraint = constraint or ("spans" if self.has_template else "none")
         extras = Extras(texts, strategy, constraint, seed, min_confidence, language)
         arguments = custom.original_arguments(
             input_ids, inputs_tensor, generation_config, model_kwargs, model.config
@@ -208,6 +241,13 @@ class Engine:
             stopping_criteria, generation_config
         )
         return self.generate(generation_config=generation_config, **arguments, **vars(extras))
+
+    def logits_processor(
+        self, texts: Iterable[str], *, constraint: str = "spans", language: str | None = None
+    ) -> ConstraintProcessor:
+        """The constraint by itself, for `model.generate` on the prompts of these texts."""
+        prompts = self.runtime.prompts(checked_texts(texts), None, Options(constraint), language)
+        return ConstraintProcessor(prompts, constraint)
 
     def rank_orders(
         self, examples: Iterable[Example], *, language: str | None = None, progress: bool = False

@@ -9,19 +9,16 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from absa_engine.backends.base import Weights
 from absa_engine.core.request import Options, Prompt, Request
-from absa_engine.core.shared_loop import SharedLoop
 from absa_engine.core.strategy import Result, Strategy
-from absa_engine.core.weights import LiveWeights
 from absa_engine.grammar.config import Config
 from absa_engine.grammar.frames import Frames
 from absa_engine.grammar.grammar import Grammar
 from absa_engine.grammar.prompts import Conventions
 from absa_engine.grammar.templates import Order
 from absa_engine.grammar.vocabulary import Vocabulary
+from absa_engine.model_runtime import ModelRuntime
 from absa_engine.models.families import conventions_of
-from absa_engine.models.wrappers import unwrap
 from absa_engine.schema import Prediction
 
 
@@ -31,32 +28,23 @@ def checked_strategy(strategy: Any) -> Strategy[Prediction]:
     return strategy
 
 
-class Runtime:
+class Runtime(ModelRuntime):
     """A trainer may change a live model's end tokens, or add tokens, after the engine is built.
 
     So all that depends on them is looked up on each use, and compiled again if they have changed.
     """
 
     def __init__(self, model: Any, tokenizer: Any, config: Config, *, graphs: bool) -> None:
-        inner = unwrap(model)
-        self._config, self._tokenizer = config, tokenizer
-        self._shape = inner.config.get_text_config(decoder=True)
-        self.max_positions: int | None = getattr(self._shape, "max_position_embeddings", None)
-        self._live_model = model
-        self.loop = SharedLoop(LiveWeights(model, graphs=graphs))
-        self._generation_config = inner.generation_config
-        self._conventions = conventions_of(inner)
+        super().__init__(model, graphs=graphs)
+        self.config, self._tokenizer = config, tokenizer
+        self._conventions = conventions_of(model)
         self._chosen_end_tokens: tuple[int, ...] = ()
         self._frames: dict[object, Frames] = {}
         _ = self.grammar  # so that a tokenizer which does not fit is refused now
 
     @property
-    def vocabulary_size(self) -> int:
-        return self._shape.vocab_size
-
-    @property
     def conventions(self) -> Conventions:
-        model = self._live_model
+        model = self.live_model
         usual = self._conventions if model is None else conventions_of(model)
         return replace(usual, end_tokens=self._chosen_end_tokens or usual.end_tokens)
 
@@ -76,7 +64,7 @@ class Runtime:
                     f"The tokenizer has {tokens} tokens, but the model only "
                     f"{self.vocabulary_size}. Use the tokenizer that the model was trained with."
                 )
-            self._frames[key] = Frames(Grammar(self._config, vocabulary), conventions)
+            self._frames[key] = Frames(Grammar(self.config, vocabulary), conventions)
         return self._frames[key]
 
     def ending_with(self, end_tokens: Sequence[int]) -> "Runtime":
@@ -84,24 +72,6 @@ class Runtime:
         twin = copy(self)
         twin._chosen_end_tokens = tuple(end_tokens)
         return twin
-
-    @property
-    def generation_config(self) -> Any:
-        """A live model's current one: Seq2SeqTrainer replaces it."""
-        model = self._live_model
-        return self._generation_config if model is None else unwrap(model).generation_config
-
-    def freeze(self, weights: Weights = "frozen") -> None:
-        """Decode with copies of the weights from now on, and keep the cache between calls."""
-        assert isinstance(self.loop.weights, LiveWeights)
-        self.loop, self._live_model = SharedLoop(self.loop.weights.frozen(weights)), None
-
-    def check_follows(self, model: Any) -> None:
-        if self._live_model is None or unwrap(self._live_model) is not unwrap(model):
-            raise ValueError(
-                "The engine does not read this model's weights. "
-                "Build it with Engine(model, tokenizer, ...) from the same model."
-            )
 
     def prompts(
         self, texts: Sequence[str], order: Order | None, options: Options, language: str | None
@@ -124,7 +94,7 @@ class Runtime:
         progress: bool = False,
     ) -> list[Result]:
         """A result for each text, given the texts' prompts in any order of the elements."""
-        views = list(map(prompts_in, strategy.orders(self._config)))
+        views = list(map(prompts_in, strategy.orders(self.config)))
         # Equal prompts are decoded once.
         requests = {prompt: Request(prompt, strategy, options) for prompt in chain(*views)}
         with tqdm(total=len(requests), unit="text") if progress else nullcontext() as bar:

@@ -1,4 +1,4 @@
-"""A PyTorch Lightning module in the style of MvP's code, validating with `engine.generate`."""
+"""A PyTorch Lightning module in the style of MvP's code, whose `model.generate` is attached."""
 
 from types import SimpleNamespace
 
@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, DataCollatorForSeq2Seq
 
-from absa_engine import Engine, compute_metrics
+from absa_engine import Engine, attach, compute_metrics
 
 given = parse("google-t5/t5-small")
 tokenizer = AutoTokenizer.from_pretrained(given.model)
@@ -19,7 +19,8 @@ class FineTuner(lightning.LightningModule):
     def __init__(self):
         super().__init__()
         self.model = AutoModelForSeq2SeqLM.from_pretrained(given.model).train()
-        self.engine = Engine(
+        attach(self.model)
+        self.engine = Engine(  # for the template and the scores alone
             self.model, tokenizer, template="mvp", task="acos", categories=given.categories
         )
         self.generated, self.labels = [], []
@@ -28,7 +29,9 @@ class FineTuner(lightning.LightningModule):
         return self.model(**batch).loss
 
     def validation_step(self, batch):
-        self.generated += self.engine.generate(**batch, max_length=128).cpu()
+        self.generated += self.model.generate(
+            batch["input_ids"], attention_mask=batch["attention_mask"], max_length=128
+        ).cpu()
         self.labels += batch["labels"].cpu()
 
     def on_validation_epoch_end(self):

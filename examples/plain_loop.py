@@ -5,7 +5,7 @@ from setting import pairs, parse
 from torch.utils.data import DataLoader
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, DataCollatorForSeq2Seq
 
-from absa_engine import Engine, Hybrid, score
+from absa_engine import Engine, Hybrid, attach, score
 
 given = parse("google-t5/t5-small")
 model = AutoModelForSeq2SeqLM.from_pretrained(given.model).train()
@@ -24,7 +24,8 @@ for _ in range(given.epochs):
     print(f"F1 {score(found, given.dev, check_categories=False).f1:.2f}")
 
 inputs = tokenizer([template.prompt_for(given.dev[0].text)], return_tensors="pt")
-ids = model.generate(
-    **inputs, max_new_tokens=128, custom_generate=engine.custom_generate, strategy=Hybrid()
-)
-print(tokenizer.decode(ids[0], skip_special_tokens=True))
+with attach(model):
+    free = model.generate(**inputs, max_new_tokens=128)
+with attach(model, engine, strategy=Hybrid()):
+    constrained = model.generate(**inputs, max_new_tokens=128)
+print(*tokenizer.batch_decode([free[0], constrained[0]], skip_special_tokens=True), sep="\n")

@@ -39,6 +39,8 @@ trainer = Seq2SeqTrainer(
     tokenizer,
     compute_metrics=compute_metrics(engine),
 )
-attach(trainer, engine)
-trainer.train()
+with attach(trainer):  # the tokens of model.generate, sooner
+    trainer.train()
 print(f"F1 {trainer.state.best_metric:.2f}")
+with attach(trainer, engine):
+    print(f"F1 {trainer.evaluate()['eval_f1']:.2f} under the constraint")

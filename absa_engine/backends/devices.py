@@ -1,7 +1,8 @@
 """Questions about devices that are no part of a forward."""
 
 import sys
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 import torch
 
@@ -20,6 +21,18 @@ def restoring_random_state(device: torch.device) -> AbstractContextManager[None]
     """That of the CPU, and that of the device."""
     is_cpu = device.type == "cpu"
     return torch.random.fork_rng([] if is_cpu else [device], device_type=device.type)
+
+
+@contextmanager
+def seeded(device: torch.device, seed: int) -> Iterator[None]:
+    """Torch's draws on the device follow the seed, and afterwards go on as they would have."""
+    with restoring_random_state(device):
+        state = torch.Generator(device).manual_seed(seed % 2**63).get_state()
+        if device.type == "cpu":
+            torch.set_rng_state(state)
+        else:
+            torch.get_device_module(device).set_rng_state(state, device)
+        yield
 
 
 def trainer_arguments(device: str | None) -> dict[str, bool]:

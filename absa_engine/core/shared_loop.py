@@ -4,19 +4,21 @@ There is no background thread. One of the callers runs the steps for all, and wh
 have ended, another takes over. So a lone call runs wholly in its thread, as a profiler expects.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from threading import Condition, RLock
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from threading import Condition, RLock, get_ident
 
 from absa_engine._native import AnswerMemory
 from absa_engine.core.loop import Loop
 from absa_engine.core.request import Request
+from absa_engine.core.runner import Runner
 from absa_engine.core.weights import FrozenWeights, LiveWeights
 
 
 class _Call:
     def __init__(self, requests: Sequence[Request], progress: Callable[[int], object]) -> None:
         self.requests, self._progress = requests, progress
-        self.unfinished = set(requests)
+        self.unfinished, self.thread = set(requests), get_ident()
         self.error: Exception | None = None
         self.loop: Loop | None = None  # the one that its requests were added to
 
@@ -55,9 +57,7 @@ class SharedLoop:
         call = _Call(requests, progress)
         try:
             with self._lock:
-                self._calls.append(call)
-                self._changed.wait_for(lambda: call.is_over or self._driver is None)
-                self._driver = self._driver or call
+                self._wait_for_turn(call, lambda: call.is_over or self._driver is None)
             # With no requests of its own, a rank still serves the others' sharded model.
             if not call.is_over or (self._driver is call and not requests):
                 self._drive(call)
@@ -67,6 +67,27 @@ class SharedLoop:
             raise
         if call.error is not None:
             raise call.error
+
+    @contextmanager
+    def alone(self) -> Iterator[Runner]:
+        """For a caller that takes its own steps. Others wait, and their requests start again."""
+        call = _Call([], int)
+        try:
+            with self._lock:
+                self._wait_for_turn(call, lambda: self._driver is None)
+            self._loop = None
+            with self.weights.in_use():
+                (runner := self.weights.current_runner()).cache.reset()
+                yield runner
+        finally:
+            self._leave(call)
+
+    def _wait_for_turn(self, call: _Call, may_go_on: Callable[[], bool]) -> None:
+        if self._driver and self._driver.thread == call.thread:
+            raise ValueError("The engine is decoding in this thread, and cannot be called within.")
+        self._calls.append(call)
+        self._changed.wait_for(may_go_on)
+        self._driver = self._driver or call
 
     def _drive(self, driver: _Call) -> None:
         # An interrupt can strike anywhere in a step, so the loop is kept only on a clean exit.

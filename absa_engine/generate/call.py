@@ -13,12 +13,12 @@ from transformers import generation
 
 from absa_engine.core.request import BATCH_SIZE, Options, Prompt
 from absa_engine.core.strategy import Strategy
-from absa_engine.generate import rows
+from absa_engine.generate import drop_in, rows
+from absa_engine.generate.processor import ConstraintProcessor
 from absa_engine.generate.settings import Settings
 from absa_engine.grammar.config import checked_confidence
 from absa_engine.grammar.reader import read_answer
 from absa_engine.grammar.templates import Order
-from absa_engine.grammar.vocabulary import Vocabulary
 from absa_engine.input_checks import checked_texts
 from absa_engine.runtime import Runtime
 from absa_engine.schema import Prediction, tuple_key
@@ -41,7 +41,12 @@ class Call:
     def __init__(
         self, runtime: Runtime, settings: Settings, extras: Extras, max_cache_tokens: int | None
     ) -> None:
-        self._ends = _end_tokens(settings["eos_token_id"], runtime.grammar.vocabulary)
+        wanted, vocabulary = rows.as_list(settings["eos_token_id"]), runtime.grammar.vocabulary
+        # A token that could be part of a term cannot end an answer, unless the model says so.
+        special = {*vocabulary.end_tokens, *vocabulary.tokenizer.added_tokens_decoder}
+        self._ends = [end for end in wanted if end in special] or sorted(vocabulary.end_tokens)
+        self._beyond_strategies = settings.beyond_strategies()
+        self._beyond_strategies += ["eos_token_id"] * (not special.issuperset(wanted))
         self._runtime = runtime = runtime.ending_with(self._ends)
         self._settings, self._extras, self._max_cache_tokens = settings, extras, max_cache_tokens
         self._frames, self._conventions = runtime.frames, runtime.conventions
@@ -50,7 +55,11 @@ class Call:
         self._strategy = settings.strategy(extras.strategy)
         self._keeps_order = self._strategy.orders(self._grammar.config) == [None]
         self._causal = self._conventions.start_token is None
+        if self._causal:
+            starts = ("decoder_start_token_id", "forced_bos_token_id")
+            self._beyond_strategies += filter(settings.is_chosen, starts)
         checked_confidence(extras.min_confidence)
+        self._seed = secrets.randbits(63) if extras.seed is None else extras.seed
         pads = (settings["pad_token_id"], self._vocabulary.tokenizer.pad_token_id, self._ends[0])
         self._pad, *_ = self._pads = [token for token in pads if token is not None]
 
@@ -68,17 +77,23 @@ class Call:
         self._check_prompts(id_rows)
         if self._causal and labels is not None:
             id_rows = self._without_answers(id_rows, input_ids, attention_mask, labels)
-            heads = _padded(id_rows, self._pad, left=True)
+            heads = rows.padded(id_rows, self._pad, left=True)
+            attention_mask = None
         else:
             heads = input_ids.tolist()
         prompts = self._prompts(id_rows)
         if not self._causal:
             heads = [list(prompt.prefix) for prompt in prompts]
-        self._check_start(decoder_input_ids, heads)
+        if decoder_input_ids is not None and not self._is_start(decoder_input_ids, heads):
+            self._beyond_strategies.append("decoder_input_ids")
         # Transformers counts the start tokens that it forces as new ones.
         given_start = 1 if decoder_input_ids is None else decoder_input_ids.shape[-1]
         width = len(heads[0]) if self._causal else given_start
         limit = self._settings.max_new_tokens(width)
+        if self._beyond_strategies:
+            inputs = self._as_inputs(prompts, heads, attention_mask, decoder_input_ids)
+            tensors = {name: input_ids.new_tensor(ids) for name, ids in inputs.items()}
+            return self._by_transformers(prompts, tensors, limit)
         answers = self._answers(prompts, max(limit - (len(heads[0]) - width), 1), given_start)
         written = [
             [*head, *answer][: width + limit]
@@ -87,8 +102,8 @@ class Call:
         ]
         if (forced := self._settings["forced_eos_token_id"]) is not None:
             for row in written:
-                row[width + limit - 1 :] = [_as_list(forced)[0]] * (len(row) == width + limit)
-        return self._output(torch.tensor(_padded(written, self._pad), device=input_ids.device))
+                row[width + limit - 1 :] = [rows.as_list(forced)[0]] * (len(row) == width + limit)
+        return self._output(torch.tensor(rows.padded(written, self._pad), device=input_ids.device))
 
     def _check_prompts(self, id_rows: Sequence[list[int]]) -> None:
         if not id_rows:
@@ -107,9 +122,10 @@ class Call:
 
     def _prompts(self, id_rows: Sequence[list[int]]) -> list[Prompt]:
         frames, given = self._frames, self._extras.texts
-        texts = checked_texts(
-            rows.texts_in(id_rows, frames, self._vocabulary) if given is None else given
-        )
+        if given is None:
+            must_match = self._extras.constraint != "none"
+            given = rows.texts_in(id_rows, frames, self._vocabulary, must_match=must_match)
+        texts = checked_texts(given)
         if len(texts) != len(id_rows):
             raise ValueError(f"Got {len(texts)} texts for {len(id_rows)} rows of input_ids.")
         grammars = (self._grammar.reordered(frames.order(ids)) for ids in id_rows)
@@ -121,9 +137,6 @@ class Call:
     def _start(self, ids: Sequence[int]) -> list[int]:
         conventions, settings = self._conventions, self._settings
         if self._causal:
-            for name in ("decoder_start_token_id", "forced_bos_token_id"):
-                if settings.is_chosen(name):
-                    raise ValueError(f"The engine cannot honour {name} with a causal model.")
             return []
         start = settings["decoder_start_token_id"]
         conventions = replace(
@@ -143,18 +156,62 @@ class Call:
         named = (names[token] for token in (*starts, *ids) if token in names)
         return self._extras.language or next(named, None)
 
-    def _check_start(self, given: Tensor | None, heads: Sequence[list[int]]) -> None:
-        if given is not None and (
-            self._causal or given.tolist() != [head[: given.shape[-1]] for head in heads]
-        ):
-            raise ValueError("The engine cannot honour decoder_input_ids beyond the start tokens.")
+    def _is_start(self, given: Tensor, heads: Sequence[list[int]]) -> bool:
+        return not self._causal and given.tolist() == [head[: given.shape[-1]] for head in heads]
+
+    def _as_inputs(
+        self,
+        prompts: Sequence[Prompt],
+        heads: list[list[int]],
+        mask: Tensor | None,
+        decoder_input_ids: Tensor | None,
+    ) -> dict[str, list[Any]]:
+        """For `model.generate`. A causal model's rows stay as they came: they are returned."""
+        read = [list(prompt.source or prompt.prefix) for prompt in prompts]
+        given = (
+            {} if decoder_input_ids is None else {"decoder_input_ids": decoder_input_ids.tolist()}
+        )
+        if self._causal:
+            masks = list(map(rows.mask_of, heads, read)) if mask is None else mask.long().tolist()
+            return given | {"input_ids": heads, "attention_mask": masks}
+        padded = rows.padded(read, self._pad)
+        inputs = {"input_ids": padded, "attention_mask": list(map(rows.mask_of, padded, read))}
+        return given | inputs | {"decoder_start_token_id": [head[0] for head in heads]}
+
+    def _by_transformers(
+        self, prompts: Sequence[Prompt], inputs: dict[str, Tensor], limit: int
+    ) -> Any:
+        """Its search, with our constraint as the last of the caller's processors."""
+        extras, arguments = self._extras, self._settings.as_arguments()
+        if extras.strategy is not None or extras.min_confidence:
+            ours = "min_confidence" if extras.strategy is None else "strategy"
+            raise ValueError(f"Give either {ours} or {self._beyond_strategies[0]}, not both.")
+        constraint = ConstraintProcessor(prompts, Options(extras.constraint).constraint)
+        is_idle = extras.constraint == "none" and all(
+            len(p.prefix) == 1 or not p.source for p in prompts
+        )
+        processors = [
+            *(arguments.get("logits_processor") or ()),
+            *([] if is_idle else [constraint]),
+        ]
+        ends = dict.fromkeys([*rows.as_list(arguments.get("eos_token_id")), *self._ends])
+        arguments |= {"logits_processor": generation.LogitsProcessorList(processors)}
+        arguments |= {"max_length": None, "max_new_tokens": limit}
+        arguments |= {"pad_token_id": self._pad, "eos_token_id": list(ends)}
+        if arguments.get("stop_strings"):
+            arguments.setdefault("tokenizer", self._vocabulary.tokenizer)
+        if "decoder_start_token_id" in inputs:
+            arguments["decoder_start_token_id"] = inputs.pop("decoder_start_token_id").tolist()
+        arguments |= inputs
+        return drop_in.generate(self._runtime, None, arguments, seed=self._seed, strict=False)
 
     def _answers(
         self, prompts: Sequence[Prompt], limit: int, given_start: int
     ) -> list[list[list[int]]]:
         """For each prompt, its `num_return_sequences` answers."""
-        seed = secrets.randbits(128) if self._extras.seed is None else self._extras.seed
-        options = Options(self._extras.constraint, seed, BATCH_SIZE, limit, self._max_cache_tokens)
+        options = Options(
+            self._extras.constraint, self._seed, BATCH_SIZE, limit, self._max_cache_tokens
+        )
         count, grammar = self._settings.num_return_sequences, self._grammar
         asked = [prompt for prompt in prompts if not grammar.is_blank(prompt.text)]
         predictions = iter(self._predictions(asked, options, count, given_start))
@@ -207,29 +264,3 @@ class Call:
         search = "Beam" if isinstance(self._strategy, Beam) else ""
         kind = "DecoderOnly" if self._causal else "EncoderDecoder"
         return getattr(generation, f"Generate{search}{kind}Output")(sequences=sequences)
-
-
-def _end_tokens(wanted: Any, vocabulary: Vocabulary) -> list[int]:
-    """A token that could be part of a term cannot end an answer, unless the model says so."""
-    if wanted is None:
-        return sorted(vocabulary.end_tokens)
-    ends = _as_list(wanted)
-    if not ends or not set(ends) <= {
-        *vocabulary.end_tokens,
-        *vocabulary.tokenizer.added_tokens_decoder,
-    }:
-        raise ValueError(
-            f"The engine cannot honour eos_token_id={wanted}. Give special tokens, "
-            "or set it in the model's generation config."
-        )
-    return ends
-
-
-def _as_list(tokens: Any) -> list[int]:
-    return torch.as_tensor(tokens).flatten().tolist()
-
-
-def _padded(sequences: Sequence[list[int]], pad: int, *, left: bool = False) -> list[list[int]]:
-    width = max(map(len, sequences))
-    fills = ([pad] * (width - len(row)) for row in sequences)
-    return [fill + row if left else row + fill for row, fill in zip(sequences, fills, strict=True)]

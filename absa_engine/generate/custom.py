@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from absa_engine.generate.options import DEFAULTS
+
 # What transformers builds from options that reach us in the generation config as well.
 _BUILT_FROM = {
     "MaxLengthCriteria": "max_length",
@@ -21,10 +23,27 @@ _BUILT_FROM = {
     "RepetitionPenaltyLogitsProcessor": "repetition_penalty",
     "NoBadWordsLogitsProcessor": "bad_words_ids",
     "SuppressTokensLogitsProcessor": "suppress_tokens",
+    "SuppressTokensAtBeginLogitsProcessor": "begin_suppress_tokens",
+    "MinNewTokensLengthLogitsProcessor": "min_new_tokens",
+    "SequenceBiasLogitsProcessor": "sequence_bias",
+    "EncoderRepetitionPenaltyLogitsProcessor": "encoder_repetition_penalty",
+    "EncoderNoRepeatNGramLogitsProcessor": "encoder_no_repeat_ngram_size",
+    "ExponentialDecayLengthPenalty": "exponential_decay_length_penalty",
+    "InfNanRemoveLogitsProcessor": "remove_invalid_values",
+    "UnbatchedClassifierFreeGuidanceLogitsProcessor": "guidance_scale",
+    "WatermarkLogitsProcessor": "watermarking_config",
+    "SynthIDTextWatermarkLogitsProcessor": "watermarking_config",
+    "LogitNormalization": "renormalize_logits",
+    "MinPLogitsWarper": "min_p",
+    "TopHLogitsWarper": "top_h",
+    "TypicalLogitsWarper": "typical_p",
+    "EpsilonLogitsWarper": "epsilon_cutoff",
+    "EtaLogitsWarper": "eta_cutoff",
+    "StopStringCriteria": "stop_strings",
 }
 # Transformers' own preparations for a forward that we do not run.
 _PREPARED = {"encoder_outputs", "past_key_values", "cache", "position_ids", "logits_to_keep"}
-_OFF = {"repetition_penalty": 1.0, "do_sample": False, "min_length": 0, "no_repeat_ngram_size": 0}
+_OFF = DEFAULTS | {"max_length": None}
 
 
 def original_arguments(

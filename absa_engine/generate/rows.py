@@ -1,6 +1,8 @@
-"""The rows of `input_ids` as prompts."""
+"""The rows of `input_ids` as prompts, and answers as rows."""
 
+import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,6 +11,7 @@ from absa_engine.grammar.frames import Frames
 from absa_engine.grammar.vocabulary import Vocabulary
 
 IGNORED = -100  # transformers' label for a token that has no loss
+_LEAST_TRUNCATED = 16  # nobody cuts prompts shorter than this
 
 
 def unpadded(
@@ -42,10 +45,22 @@ def without_answer(row: list[int], labels: Sequence[int], frames: Frames) -> lis
     return row
 
 
-def texts_in(prompts: Sequence[list[int]], frames: Frames, vocabulary: Vocabulary) -> list[str]:
-    texts = []
+def texts_in(
+    prompts: Sequence[list[int]], frames: Frames, vocabulary: Vocabulary, *, must_match: bool
+) -> list[str]:
+    """A row in other wording is all text. If rows `must_match`, that goes for cut ones alone."""
+    texts, width = list(map(frames.text, prompts)), max(map(len, prompts))
     for row, prompt in enumerate(prompts):
-        if (text := frames.text(prompt)) is None:
+        if texts[row] is not None:
+            continue
+        texts[row] = vocabulary.tokenizer.decode(prompt, skip_special_tokens=True).strip()
+        if must_match and len(prompt) == width >= _LEAST_TRUNCATED:
+            warnings.warn(
+                f"A row of input_ids does not match the template, and seems to be cut at {width} "
+                "tokens. Its terms may come from any part of it.",
+                stacklevel=5,
+            )
+        elif must_match:
             before, after = (part.decode(errors="replace") for part in frames.usual[:2])
             shown = vocabulary.tokenizer.decode(prompt)
             raise ValueError(
@@ -53,5 +68,22 @@ def texts_in(prompts: Sequence[list[int]], frames: Frames, vocabulary: Vocabular
                 f"It should be {f'{before} TEXT {after}'.lstrip()!r}. "
                 "Check the template and any truncation, or give the sentences as texts=."
             )
-        texts.append(text)
-    return texts
+    return [text or "" for text in texts]
+
+
+def as_list(tokens: Any) -> list[int]:
+    """Of an option that may be one token, several or None."""
+    return [] if tokens is None else torch.as_tensor(tokens).flatten().tolist()
+
+
+def padded(sequences: Sequence[list[int]], pad: int, *, left: bool = False) -> list[list[int]]:
+    width = max(map(len, sequences))
+    fills = ([pad] * (width - len(row)) for row in sequences)
+    return [fill + row if left else row + fill for row, fill in zip(sequences, fills, strict=True)]
+
+
+def mask_of(row: list[int], unpadded: list[int]) -> list[int]:
+    """The attention mask that leaves just those tokens of a row."""
+    length = len(unpadded)
+    first = next(at for at in range(len(row)) if row[at : at + length] == unpadded)
+    return [int(first <= at < first + length) for at in range(len(row))]

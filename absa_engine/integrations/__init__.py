@@ -1,1 +1,1 @@
-"""Hooks that put the engine into transformers' trainers."""
+"""Hooks that put the engine into models and trainers."""

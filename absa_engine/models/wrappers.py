@@ -14,6 +14,13 @@ PEFT_METHODS = ("LORA", "ADALORA", "IA3", "LOHA", "LOKR", "OFT", "VERA", "TRAINA
 
 
 def unwrap(model: Any) -> Any:
+    """As `innermost`, for a model that the engine can decode with."""
+    for wrapper in _wrappers(model):
+        check_adapters(wrapper)
+    return innermost(model)
+
+
+def innermost(model: Any) -> Any:
     """The transformers model inside. Its layers still hold any adapters."""
     *_, model = _wrappers(model)
     if not hasattr(model, "can_generate") or not model.can_generate():
@@ -48,7 +55,6 @@ def other_peft_methods(model: Any) -> list[str]:
 def _wrappers(model: Any) -> Iterator[Any]:
     """From the outermost in, and last the model itself."""
     while True:
-        check_adapters(model)
         yield model
         if isinstance(model, DataParallel | DistributedDataParallel) or _is_a(
             model, _OTHER_WRAPPERS

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from transformers import GenerationConfig, LogitsProcessorList, MinPLogitsWarper
+from transformers import GenerationConfig
 from transformers.utils import chat_template_utils
 
 from absa_engine import Consensus, Hybrid, MultiView, Sample, SelfConsistency, get_template
@@ -103,20 +103,21 @@ def test_a_row_that_does_not_match_is_shown_and_texts_override():
         engine.generate(**inputs, texts=["Bad."])
 
 
+def test_a_truncated_row_and_other_wording_without_a_constraint():
+    engine = engine_for(model := tiny_model("t5"))
+    prompts = list(map(engine.config.template.prompt_for, TEXTS[2:]))
+    inputs = engine.tokenizer(prompts, padding=True, truncation=True, max_length=40)
+    inputs = dict(inputs.convert_to_tensors("pt"), max_new_tokens=12)
+    with pytest.warns(UserWarning, match="cut at 40 tokens"):
+        rows = engine.generate(**inputs)
+    assert all(text.startswith("[A]") for text in engine.tokenizer.batch_decode(rows[:, 1:]))
+    inputs |= engine.tokenizer(["Say: Bad.", "Say"], padding=True, return_tensors="pt")
+    assert torch.equal(engine.generate(**inputs, **FREE), model.generate(**inputs))
+
+
 @pytest.mark.parametrize(
     "options",
     [
-        {"repetition_penalty": 1.2},
-        {"no_repeat_ngram_size": 2},
-        {"min_new_tokens": 3},
-        {"output_scores": True},
-        {"max_time": 1.0},
-        {"eos_token_id": 77},
-        {"temperature": 0.5},
-        {"early_stopping": "never", "num_beams": 2},
-        {"do_sample": True, "num_beams": 2},
-        {"logits_processor": LogitsProcessorList([MinPLogitsWarper(0.1)])},
-        {"decoder_input_ids": torch.tensor([[0, 5]])},
         {"num_beams": 2, "strategy": Hybrid()},
         {"max_new_tokes": 3},
     ],
@@ -134,18 +135,14 @@ def test_an_option_that_cannot_be_honoured_raises_by_name(options):
 @pytest.mark.parametrize(
     "options",
     [
-        {"streamer": object()},
-        {"synced_gpus": True},
-        {"prefix_allowed_tokens_fn": len},
         {"num_return_sequences": 2},
         {"max_new_tokens": 0},
         {"max_length": 1},
-        {"generation_config": GenerationConfig(bad_words_ids=[[5]])},
     ],
 )
 def test_other_refusals(options):
     engine = engine_for(tiny_model("t5"))
-    name = next(iter(options)).replace("generation_config", "bad_words_ids")
+    name = next(iter(options))
     with pytest.raises(ValueError, match=name):
         engine.generate(**inputs_for(engine, ["Bad."]), **options)
 
@@ -157,9 +154,9 @@ def test_a_models_own_bans_cannot_break_the_grammar():
     model.generation_config.update(no_repeat_ngram_size=2, min_length=56, num_beams=2)
     with pytest.warns(UserWarning, match="min_length, no_repeat_ngram_size"):
         assert torch.equal(engine.generate(**inputs, max_new_tokens=20), plain)
-    with pytest.raises(ValueError, match="no_repeat_ngram_size from the model's"):
-        engine.generate(**inputs, **FREE)
-    engine.generate(**inputs, **FREE, max_new_tokens=3, no_repeat_ngram_size=None, min_length=0)
+    for options in ({}, {"no_repeat_ngram_size": 0, "min_length": 0}):
+        options |= inputs | {"max_new_tokens": 60}
+        assert torch.equal(engine.generate(**options, **FREE), model.generate(**options))
 
 
 def test_mbart_answers_in_the_language_of_the_row():

@@ -188,13 +188,15 @@ def test_the_cross_lingual_experiment(base, tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    "name", ["seq2seq_trainer", "sft_trainer", "lightning_module", "plain_loop"]
+    "name", ["seq2seq_trainer", "sft_trainer", "grpo_trainer", "lightning_module", "plain_loop"]
 )
-def test_the_examples_run(name, base, tmp_path, monkeypatch, capsys):
+@pytest.mark.filterwarnings("error:The model's own generate")
+def test_the_examples_run(name, base, tmp_path, monkeypatch, capsys, lane_counts):
     folder, data = Path(__file__).parents[2] / "examples", write(tmp_path / "a.txt", EXAMPLES[:2])
-    model = base("llama" if name == "sft_trainer" else "t5")
+    model = base("llama" if name in ("sft_trainer", "grpo_trainer") else "t5")
     options = ["--model", model, "--output", str(tmp_path / "out"), "--epochs", "1"]
     monkeypatch.syspath_prepend(folder)
     monkeypatch.setattr(sys, "argv", [name, data, data, *options])
     runpy.run_path(str(folder / f"{name}.py"))
     assert "F1 " in capsys.readouterr().out
+    assert lane_counts  # so the engine ran, and not the model's own generate
