@@ -16,6 +16,9 @@ TASKS: dict[str, tuple[str, ...]] = {
     "aste": ("aspect", "opinion", "polarity"),
     "asqp": ELEMENTS,
     "acos": ELEMENTS,
+    "aope": ("aspect", "opinion"),
+    "acsa": ("category", "polarity"),
+    "aoc": ("aspect", "category", "opinion"),
 }
 
 Span = tuple[int, int]

@@ -26,9 +26,12 @@ _PARAPHRASES = {
     TASKS["asqp"]: "{category} is {polarity} because {aspect} is {opinion}",
     TASKS["tasd"]: "{category} is {polarity} because {aspect} is {polarity}",
     TASKS["aste"]: "It is {polarity} because {aspect} is {opinion}",
-    # The authors' code does not have these two tasks.
+    # The authors' code does not have these tasks.
     TASKS["e2e"]: "it is {polarity} because of {aspect}",
     TASKS["acte"]: "{category} is about {aspect}",
+    TASKS["aope"]: "{aspect} is {opinion}",
+    TASKS["acsa"]: "{category} is {polarity}",
+    TASKS["aoc"]: "{category} because {aspect} is {opinion}",
 }
 _MEANINGS = {
     "aspect": "the words of the review that name what is judged",
@@ -118,12 +121,13 @@ def _instruction(template: Template) -> str:
     unstated = (
         ', or write "null" if the review only implies them' if template.implicit_words else ""
     )
+    has_terms = any(term in template.elements for term in TERMS)
     # Shown a list of placeholders instead, small models write a tuple for every category.
     form = template.target_for([SentimentTuple("screen", "its category", "bright", "positive")])
     lines = [
         "Extract the opinions from a review. Give each opinion as a tuple of strings.",
         *(f"- {element}: {_MEANINGS[element]}" for element in template.order),
-        f"Copy words exactly as they stand{unstated}.",
+        *([f"Copy words exactly as they stand{unstated}."] if has_terms else []),
         'Reply with one line and nothing else. For "The screen is bright." the form is:',
         form,
     ]
