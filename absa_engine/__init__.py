@@ -7,7 +7,7 @@ from absa_engine.data import read_dataset, read_predictions, read_texts
 from absa_engine.grammar.built_in import get_template
 from absa_engine.grammar.templates import Template
 from absa_engine.metrics import Score, score
-from absa_engine.schema import Example, Prediction, SentimentTuple
+from absa_engine.schema import Example, Labels, Number, Prediction, SentimentTuple
 from absa_engine.training.recipes import Recipe
 
 if TYPE_CHECKING:
@@ -33,7 +33,9 @@ __all__ = [
     "Greedy",
     "HostedBatch",
     "Hybrid",
+    "Labels",
     "MultiView",
+    "Number",
     "Prediction",
     "Recipe",
     "Sample",

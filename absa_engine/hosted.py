@@ -41,6 +41,10 @@ class HostedBatch:
     ) -> None:
         self._config = Config.resolve(template, task, categories, normalisation)
 
+    @property
+    def template(self) -> Template:
+        return self._config.template
+
     def requests(
         self, texts: Iterable[str], model: str, *, temperature: float | None = None
     ) -> list[dict[str, Any]]:
@@ -57,8 +61,8 @@ class HostedBatch:
         lines, size = [], 0
         for row, text in enumerate(texts):
             shown = normalise(text, config.normalisation)
-            prompt = config.template.prompt_for(shown, config.categories)
-            body = {"model": model, "messages": [{"role": "user", "content": prompt}], **sampling}
+            messages = config.template.messages_for(shown, config.categories)
+            body = {"model": model, "messages": messages, **sampling}
             request = {"method": "POST", "url": "/v1/chat/completions", "body": body}
             lines.append({"custom_id": _request_id(row, text), **request})
             size += len(json.dumps(lines[-1], ensure_ascii=False).encode()) + 1

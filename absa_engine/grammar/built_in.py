@@ -1,9 +1,10 @@
 """The templates of the papers, for every task."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from absa_engine.grammar import placeholders
 from absa_engine.grammar.templates import Order, Template
 from absa_engine.schema import (
     ELEMENTS,
@@ -11,6 +12,7 @@ from absa_engine.schema import (
     TASKS,
     TERMS,
     Example,
+    Fields,
     SentimentTuple,
     task_elements,
 )
@@ -37,7 +39,14 @@ _MEANINGS = {
     "aspect": "the words of the review that name what is judged",
     "category": "one of {categories}",
     "opinion": "the words of the review that give the judgement",
-    "polarity": '"positive", "negative" or "neutral"',
+}
+# How each template writes a field, and the end of its layout, before which the fields go.
+_FIELD_FORMS = {
+    **dict.fromkeys(("mvp", "markers", "dlo"), (" [NAME] {NAME}", "")),
+    **dict.fromkeys(("tree", "gas"), (", {NAME}", ")")),
+    "otg": (" , ( NAME {NAME} )", " )"),
+    "paraphrase": (" and NAME is {NAME}", ""),
+    "llm": (', "{NAME}"', ")"),
 }
 
 
@@ -123,15 +132,27 @@ def _instruction(template: Template) -> str:
     )
     has_terms = any(term in template.elements for term in TERMS)
     # Shown a list of placeholders instead, small models write a tuple for every category.
-    form = template.target_for([SentimentTuple("screen", "its category", "bright", "positive")])
+    labels = list(template.polarity_words)
+    polarity = "positive" if "positive" in labels else labels[-1]
+    extra = {name: kind.values[len(kind.values) // 2] for name, kind in template.fields.items()}
+    shown = SentimentTuple("screen", "its category", "bright", polarity, extra=extra)
     lines = [
         "Extract the opinions from a review. Give each opinion as a tuple of strings.",
-        *(f"- {element}: {_MEANINGS[element]}" for element in template.order),
+        *(f"- {element}: {_meaning(template, element)}" for element in template.order),
         *([f"Copy words exactly as they stand{unstated}."] if has_terms else []),
         'Reply with one line and nothing else. For "The screen is bright." the form is:',
-        form,
+        template.target_for([shown]),
     ]
     return "\n".join(lines)
+
+
+def _meaning(template: Template, name: str) -> str:
+    if name in _MEANINGS:
+        return _MEANINGS[name]
+    if name in template.fields:
+        return placeholders.escape(template.fields[name].meaning, ())
+    *others, last = (f'"{word}"' for word in template.polarity_words.values())
+    return placeholders.escape(f"{', '.join(others)} or {last}" if others else last, ())
 
 
 _BUILDERS: dict[str, Callable[[Elements], Template]] = {
@@ -157,6 +178,23 @@ def _with_prompt(template: Template, prompt: str, marked: Elements) -> Template:
     return replace(template.reordered(marked or template.order), prompt=prompt)
 
 
+def _with_fields(template: Template, name: str, fields: Fields) -> Template:
+    form, end = _FIELD_FORMS[name]
+    written = "".join(form.replace("NAME", str(field)) for field in fields)
+    return replace(
+        template, layout=template.layout.removesuffix(end) + written + end, fields=fields
+    )
+
+
+def _with_polarities(template: Template, polarities: Sequence[str] | Mapping[str, str]) -> Template:
+    """A listed label is written as it is, unless the template has a word for it."""
+    if isinstance(polarities, str):
+        raise ValueError("polarities must be a list of labels, not one string.")
+    if not isinstance(polarities, Mapping):
+        polarities = {label: template.polarity_words.get(label, label) for label in polarities}
+    return replace(template, polarity_words=dict(polarities))
+
+
 def get_template(
     name: str,
     task: str,
@@ -165,22 +203,33 @@ def get_template(
     prompt: str | None = None,
     instruction: str | None = None,
     examples: Iterable[Example] = (),
+    fields: Fields | None = None,
+    polarities: Sequence[str] | Mapping[str, str] | None = None,
+    system: str = "",
 ) -> Template:
     """A built-in template for a task. `instruction` and few-shot `examples` are for `llm`.
 
     `prompt` replaces the template's own, and the order of its markers becomes the answer's.
+    `fields` follow the elements. `polarities` lists your own labels, or maps them to the model's
+    words. A `system` prompt makes any template a chat.
     """
     if name not in _BUILDERS:
         raise ValueError(f"Unknown template {name!r}. Choose one of: {', '.join(TEMPLATES)}.")
     template = _BUILDERS[name](task_elements(task))
     if task == "aste":  # it has no implicit terms, which leaves "it" free to be an aspect
         template = replace(template, implicit_words={})
+    if fields:
+        template = _with_fields(template, name, fields)
+    if polarities is not None:
+        template = _with_polarities(template, polarities)
+    if system:
+        template = replace(template, system=system, chat=True)
     if prompt is not None:
         template = _with_prompt(template, prompt, _BUILDERS[name](ELEMENTS).marked_in(prompt))
     if order:
         template = template.reordered(order)
     examples = list(examples)
-    if not template.chat or prompt is not None:
+    if name != "llm" or prompt is not None:
         if instruction is not None or examples:
             raise ValueError(
                 "Only the llm template, with its own prompt, takes an instruction or examples."

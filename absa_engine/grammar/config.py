@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,8 @@ from absa_engine.grammar.config_file import (
     version_1_template,
 )
 from absa_engine.grammar.normalisation import STEPS
-from absa_engine.grammar.templates import Order, Template
-from absa_engine.schema import TASKS, category_key, task_elements
+from absa_engine.grammar.templates import Order, Template, as_settings
+from absa_engine.schema import POLARITIES, category_key, task_elements, task_with
 
 CONFIG_NAME = "absa_engine.json"
 MAX_CATEGORIES = 10_000
@@ -56,7 +56,7 @@ class Config:
         skip_non_answers: bool = True,
     ) -> "Config":
         """Validate settings as users write them, and fill in the defaults."""
-        template = _resolve_template(template, task)
+        template = resolve_template(template, task)
         if not isinstance(entropy_threshold, int | float | None):
             raise ValueError(f"entropy_threshold must be a number, not {entropy_threshold!r}.")
         if calibrated_for not in (None, *STRATEGIES):
@@ -93,7 +93,7 @@ class Config:
         return cls.resolve(**stored | overrides | _template_settings(stored, overrides, by_name))
 
     def save(self, path: Path) -> None:
-        settings = json.dumps({"version": FORMAT_VERSION} | asdict(self), indent=2)
+        settings = json.dumps({"version": FORMAT_VERSION} | as_settings(self), indent=2)
         with atomic_write(path) as file:
             file.write(f"{settings}\n".encode())
 
@@ -125,20 +125,28 @@ def _template_settings(
     settings = {**stored, **overrides}
     template, task = settings.get("template"), settings.get("task")
     if "template" not in stored or not overrides.keys() & {"template", "task"}:
-        return {"template": _resolve_template(template, task, by_name)}
-    saved = _resolve_template(stored["template"], stored.get("task"), by_name)
+        return {"template": resolve_template(template, task, by_name)}
+    saved = resolve_template(stored["template"], stored.get("task"), by_name)
     task = overrides.get("task")
     if isinstance(template, str):
-        task = task or next((name for name in TASKS if TASKS[name] == saved.elements), None)
+        task = task or task_with(saved.elements)
         if task and has_version_1_wording(saved, template, task):
             template = saved
-    template = _resolve_template(template, task, by_name)
+        elif task and (saved.fields or saved.system or saved.polarity_words.keys() - POLARITIES):
+            template = get_template(
+                template,
+                task,
+                fields=saved.fields,
+                polarities=list(saved.polarity_words),
+                system=saved.system,
+            )
+    template = resolve_template(template, task, by_name)
     saved_views = (saved.reordered(view).order for view in stored.get("views", ()))
     views = [view for view in saved_views if view in template.usual_orders()]
     return {"template": template, "task": task, "views": overrides.get("views", views)}
 
 
-def _resolve_template(
+def resolve_template(
     template: str | Template | Mapping[str, Any] | None,
     task: str | None,
     by_name: _Lookup = get_template,

@@ -85,7 +85,9 @@ class Frames:
     @cached_property
     def _orders(self) -> dict[tuple[str, ...], tuple[str, ...]]:
         """Maps the order of a prompt's markers to the order of its answer's elements."""
-        shown = ((tuple(self._markers_in(t.prompt.encode())), t) for t in self._templates)
+        shown = (
+            (tuple(self._markers_in((t.system + t.prompt).encode())), t) for t in self._templates
+        )
         return {markers: template.order for markers, template in shown if markers}
 
     @cached_property
@@ -107,10 +109,18 @@ class Frames:
     def _markers_in(self, written: bytes) -> dict[str, int]:
         """Marker offsets by element, sorted. Searched towards the review, which may hold one."""
         markers = self.grammar.template.markers
-        find = written.rfind if self._markers_follow_text else written.find
-        offsets = {element: find(marker.encode()) for element, marker in markers.items()}
+        offsets = {element: self._find(marker, written) for element, marker in markers.items()}
         ordered = sorted(offsets, key=offsets.__getitem__)
         return {name: offsets[name] for name in ordered if offsets[name] >= 0}
+
+    def _find(self, marker: str, written: bytes) -> int:
+        if self._markers_follow_text:
+            return written.rfind(marker.encode())
+        offset = -1
+        # A system prompt that explains the markers says nothing about their order.
+        for _ in range(self.grammar.template.system.count(marker) + 1):
+            offset = written.find(marker.encode(), offset + 1)
+        return offset
 
     @property
     def _markers_follow_text(self) -> bool:

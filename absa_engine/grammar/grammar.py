@@ -64,7 +64,7 @@ class Grammar:
         if not template.has_marked_orders:
             return self
         marked = template.marked_in(as_text(answer))
-        return self.reordered(list(dict.fromkeys([*marked, *template.order])))
+        return self.reordered(list(dict.fromkeys([*marked, *template.element_order])))
 
     def term_finder(self, text: str) -> TermFinder:
         return TermFinder(characters(text), self._spell)

@@ -9,6 +9,8 @@ from absa_engine.grammar.templates import Template
 from absa_engine.schema import TERMS
 
 _QUOTE = "(?:\"|'|“|”)".encode()
+_NUMBER = regex.compile(rb"[-+]?\.?[0-9]")
+_FULL_STOP = rb"(?:(?<![0-9])\.|\.(?![0-9]))"  # and not a decimal point
 _WORDS = regex.compile(rb"[\w\x80-\xff]")
 
 
@@ -21,21 +23,22 @@ class Parser:
 
     def __init__(self, template: Template, words: Mapping[str, Iterable[bytes]]) -> None:
         self._slots, self._elements = template.slots, len(template.order)
+        literal = partial(_literal, beside_numbers=bool(template.numbers))
         # Chat models often leave the prefix out.
-        self._openings = _literal(template.opening.strip()), _literal(template.literals[0].strip())
-        self._empty = _literal(template.empty_answer.strip())
-        *self._followers, self._between = map(_literal, template.followers)
+        self._openings = literal(template.opening.strip()), literal(template.literals[0].strip())
+        self._empty = literal(template.empty_answer.strip())
+        *self._followers, self._between = map(literal, template.followers)
         closers = template.literals[-1].strip() or template.between_tuples.strip()
-        self._closers = _literal(closers) if closers else regex.compile(b"(?!)")
+        self._closers = literal(closers) if closers else regex.compile(b"(?!)")
         self._closings = [
-            regex.compile(b"(?r)" + _literal(text.strip()).pattern, regex.I)
+            regex.compile(b"(?r)" + literal(text.strip()).pattern, regex.I)
             for text in (template.closing, template.literals[-1])
         ]
         self._labels = {
             element: regex.compile(b"|".join(map(regex.escape, words[element])), regex.I)
             for element in template.order
-            if element not in TERMS
-        }
+            if element not in (*TERMS, *template.numbers)
+        } | dict.fromkeys(template.numbers, _NUMBER)
 
     def parse(self, answer: bytes, finished: bool) -> tuple[list[Value], int]:
         """Return the values, and how many stray pieces of text were skipped.
@@ -86,11 +89,12 @@ class Parser:
         return [*ranges, (start, end)]
 
 
-def _literal(text: str) -> regex.Pattern[bytes]:
+def _literal(text: str, beside_numbers: bool) -> regex.Pattern[bytes]:
     if text.isspace():
         return regex.compile(rb"\s+")
+    signs = {b'"': _QUOTE} | ({b".": _FULL_STOP} if beside_numbers else {})
     parts = (
-        rb"\b" + part + rb"\b" if part.isalnum() else _QUOTE if part == b'"' else regex.escape(part)
+        rb"\b" + part + rb"\b" if part.isalnum() else signs.get(part, regex.escape(part))
         for part in regex.findall(rb"[A-Za-z0-9]+|[\x80-\xff]+|\S", text.encode())
     )
     return regex.compile(rb"\s*".join([b"", *parts, b""]), regex.I)

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
+from jinja2 import TemplateError
+
 from absa_engine.grammar.config import Config
 from absa_engine.grammar.normalisation import normalise
 from absa_engine.grammar.vocabulary import Vocabulary
@@ -41,9 +43,15 @@ class Prompter:
         self, texts: Sequence[str], conventions: Conventions, language: str | None = None
     ) -> list[list[int]]:
         template, tokenizer = self._config.template, self._tokenizer
-        written = [template.prompt_for(self.shown(text), self._config.categories) for text in texts]
+        chats = [template.messages_for(self.shown(text), self._config.categories) for text in texts]
         if template.chat and tokenizer.chat_template:
-            return self._vocabulary.encode(list(map(self._as_chat, written)))
+            if template.system and not self._shows_system_prompt:
+                raise ValueError(
+                    "The tokenizer's chat template refuses or drops a system message. "
+                    "Move the template's system prompt to the start of its prompt."
+                )
+            return self._vocabulary.encode(list(map(self._as_chat, chats)))
+        written = ["\n\n".join([message["content"] for message in chat]) for chat in chats]
         if conventions.needs_language:
             code, end = self._language_token(language), tokenizer.eos_token_id
             before, after = ([], [end, code]) if self._language_ends() else ([code], [end])
@@ -81,14 +89,22 @@ class Prompter:
         aspect, opinion = (term and self.shown(term) for term in (label.aspect, label.opinion))
         return replace(label, aspect=aspect, opinion=opinion)
 
-    def _as_chat(self, prompt: str) -> str:
-        message = {"role": "user", "content": prompt}
+    @cached_property
+    def _shows_system_prompt(self) -> bool:
+        question = {"role": "user", "content": "?"}
+        try:
+            one, other = (self._as_chat([{"role": "system", "content": c}, question]) for c in "01")
+        except TemplateError:
+            return False
+        return one != other
+
+    def _as_chat(self, messages: list[dict[str, str]]) -> str:
         dated = _TODAY.sub(
             lambda call: json.dumps(self._today.strftime(call[2])),
             self._tokenizer.get_chat_template(),
         )
         return self._tokenizer.apply_chat_template(
-            [message],
+            messages,
             chat_template=dated,
             tokenize=False,
             add_generation_prompt=True,

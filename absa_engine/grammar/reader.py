@@ -5,13 +5,21 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import accumulate, groupby
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from absa_engine.grammar.constraints import Constraint
 from absa_engine.grammar.grammar import Grammar
 from absa_engine.grammar.parser import Value
 from absa_engine.grammar.words import as_text
-from absa_engine.schema import TERMS, Prediction, SentimentTuple, Span, term_key, tuple_key
+from absa_engine.schema import (
+    TERMS,
+    Number,
+    Prediction,
+    SentimentTuple,
+    Span,
+    opinion_key,
+    term_key,
+)
 from absa_engine.terms import nearest_spans
 
 
@@ -55,6 +63,11 @@ class Field(NamedTuple):
         return self.value_end if self._is_whole_label else ending
 
     @property
+    def choices_end(self) -> int:
+        """As `end`, but without a token that also chooses whether another tuple follows."""
+        return self.value_end if self.ends_tuple else self.end
+
+    @property
     def closed(self) -> bool:
         """Whether the value cannot grow."""
         answer = self.answer
@@ -63,6 +76,10 @@ class Field(NamedTuple):
     @property
     def ends_tuple(self) -> bool:
         return self.element == self.answer.grammar.template.order[-1] and self.closed
+
+    @property
+    def is_number(self) -> bool:
+        return self.element in self.answer.grammar.template.numbers
 
     @property
     def _is_whole_label(self) -> bool:
@@ -77,6 +94,16 @@ class Field(NamedTuple):
 
 def by_tuple(fields: Sequence[Field]) -> list[list[Field]]:
     return [list(group) for _, group in groupby(fields, key=attrgetter("tuple_index"))]
+
+
+def without_numbers(log_probs: Sequence[float], fields: Sequence[Field]) -> list[float]:
+    """With 0 for the numbers' tokens. Doubt between 7.25 and 7.50 is no doubt about the tuple."""
+    kept = list(log_probs)
+    for field in fields:
+        if field.is_number:
+            for position in range(field.start, min(field.choices_end, len(kept))):
+                kept[position] = 0.0
+    return kept
 
 
 class Reader:
@@ -113,6 +140,9 @@ class Reader:
         groups, truncated = by_tuple(fields), not self._is_finished(tokens)
         if fields and truncated and not fields[-1].ends_tuple:
             groups.pop()
+        template = self.grammar.template
+        if template.numbers:
+            log_probs = without_numbers(log_probs, fields)
         distinct: dict[object, SentimentTuple] = {}
         start, reasoning = self.reasoning_length(tokens), ""
         if start:
@@ -121,18 +151,19 @@ class Reader:
         for group in groups:
             end = group[-1].value_end
             if opinion := self._tuple(group, math.exp(sum(log_probs[start:end]))):
-                distinct.setdefault(tuple_key(opinion), opinion)
+                distinct.setdefault(opinion_key(opinion), opinion)
             else:
                 unreadable += 1
             start = end
         return Prediction(
             self._terms.text,
             list(distinct.values()),
-            self.grammar.template.elements,
+            template.elements,
             truncated=truncated,
             unreadable=unreadable,
             token_ids=tuple(tokens),
             reasoning=reasoning,
+            fields=template.fields,
         )
 
     def tuples_by_index(self, tokens: Sequence[int]) -> dict[int, SentimentTuple | None]:
@@ -208,20 +239,28 @@ class Reader:
         return self._spans.boundaries(tokens[self.reasoning_length(tokens) :])
 
     def _tuple(self, fields: Sequence[Field], confidence: float) -> SentimentTuple | None:
-        if len(fields) < len(self.grammar.template.order):
+        template = self.grammar.template
+        if len(fields) < len(template.order):
             return None
-        values: dict[str, str | None] = {}
+        values: dict[str, Any] = {}
         occurrences: dict[str, list[Span]] = {"aspect": [], "opinion": []}
         for field in fields:
             element, spelling = field.element, field.spelling
             words = self.grammar.words[element]
-            if element in TERMS and spelling not in words.written:
+            if spelling in words.value_by_spelling:
+                values[element] = words.value_by_spelling[spelling]
+                continue
+            if element in TERMS:
                 occurrences[element] = self._terms.occurrences(spelling, as_text(spelling))
                 if occurrences[element]:
                     continue
             if spelling in words:
                 values[element] = words[spelling]
-            elif not spelling or element == "polarity":
+            elif isinstance(kind := template.fields.get(element), Number):
+                if (number := kind.read(as_text(spelling))) is None:
+                    return None
+                values[element] = kind.rounded(number)  # 7.5 and 7.501 are both 7.50
+            elif kind or not spelling or element == "polarity":
                 return None
             else:
                 values[element] = as_text(spelling)
@@ -235,6 +274,7 @@ class Reader:
             aspect_span,
             opinion_span,
             confidence,
+            extra={name: values[name] for name in template.fields} if template.fields else {},
         )
 
 

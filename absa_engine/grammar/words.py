@@ -1,8 +1,9 @@
-"""The fixed words of an element: its labels, or a term's implicit word."""
+"""The fixed words of an element or a field: its labels or numbers, or a term's implicit word."""
 
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
+from typing import Any
 
 from absa_engine import _native
 from absa_engine.grammar.templates import Template
@@ -29,6 +30,7 @@ class Words:
                 )
             self.written[spelling] = word
         self._values = dict(zip(map(self._key, self.written), values, strict=True))
+        self.value_by_spelling = dict(zip(self.written, values, strict=True))
         prefixes = {a for a, b in pairwise(sorted(self.written)) if b.startswith(a)}
         self.complete = self.written.keys() - prefixes  # no other word continues these
 
@@ -36,7 +38,7 @@ class Words:
         """Whether it is one of the words, in any case."""
         return self._key(spelling) in self._values
 
-    def __getitem__(self, spelling: bytes) -> str | None:
+    def __getitem__(self, spelling: bytes) -> Any:
         """The caller's name for a word."""
         return self._values[self._key(spelling)]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
 
-from absa_engine.schema import Prediction, SentimentTuple, Span, tuple_key
+from absa_engine.schema import Prediction, SentimentTuple, Span, fields_of, tuple_key
 from absa_engine.sentences.starts import PLAIN_SENTENCE, sentence_starts
 
 # Longer than nearly all labelled sentences, and short enough for any tokenizer's prompt.
@@ -74,6 +74,7 @@ def joined(text: str, by_offset: Mapping[int, Prediction]) -> Prediction:
         tuple(token for part in parts for token in part.token_ids),
         sum(part.rollbacks for part in parts),
         "\n".join(part.reasoning for part in parts if part.reasoning),
+        fields=fields_of(parts),
     )
 
 
