@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from absa_engine.grammar.words import as_text
 from absa_engine.profiling.recorder import Answer, Recorder, Token
-from absa_engine.schema import Example, SentimentTuple, tuple_key
+from absa_engine.schema import Example, SentimentTuple, numbers_among, tuple_key
 from absa_engine.strategies.span_vote import Candidate, Election
 
 OUTCOMES = ("kept", "changed", "fixed", "broke")
@@ -55,8 +55,11 @@ def _finding(election: Election, before: Answer, after: Answer, gold: Example | 
     old, new = (answer.tuples.get(election.tuple_index) for answer in (before, after))
     outcome = "kept" if not ranked or _key(old, elements) == _key(new, elements) else "changed"
     if gold and outcome == "changed":
-        right = {tuple_key(t, gold.elements) for t in gold.tuples}
-        was_right, is_right = (_key(t, gold.elements) in right for t in (old, new))
+        written = {name for t in (old, new) if t for name in t.extra}
+        labels = written & (gold.fields.keys() - numbers_among(gold.fields).keys())
+        scored = [*gold.elements, *labels]
+        right = {tuple_key(t, scored) for t in gold.tuples}
+        was_right, is_right = (_key(t, scored) in right for t in (old, new))
         if was_right != is_right:
             outcome = "fixed" if is_right else "broke"
     return Finding(election.tuple_index, election.uncertain, elements, pool, outcome)

@@ -49,7 +49,8 @@ class Profile:
     def outcomes(self) -> dict[str, dict[str, int]]:
         """Counts of rollbacks for each uncertain element, and for "all"."""
         rollbacks = [r for sentence in self.sentences for r in sentence.rollbacks]
-        groups = {name: [r for r in rollbacks if r.uncertain == name] for name in ELEMENTS}
+        names = dict.fromkeys([*ELEMENTS, *(r.uncertain for r in rollbacks)])
+        groups = {name: [r for r in rollbacks if r.uncertain == name] for name in names}
         counts = {}
         for name, group in (groups | {"all": rollbacks}).items():
             tally = Counter(r.outcome for r in group)

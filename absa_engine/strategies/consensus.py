@@ -15,10 +15,11 @@ from typing import NamedTuple
 
 from absa_engine._native import Choice, Lane
 from absa_engine.core.strategy import Context, Decoding, Needs, Strategy
-from absa_engine.grammar.reader import Field
-from absa_engine.schema import Prediction, SentimentTuple, tuple_key
+from absa_engine.grammar.reader import Field, without_numbers
+from absa_engine.schema import Prediction, SentimentTuple, opinion_key
 from absa_engine.setting_checks import check_settings, number
 from absa_engine.strategies.rollback_spans import longest_span
+from absa_engine.strategies.tuple_vote import merged
 
 SUPPORT = 0.45  # the best on Restaurant-ACOS's dev set
 
@@ -87,10 +88,10 @@ class Consensus(Strategy[Prediction]):
         least = math.log(self.branch)
         best, *others = zip(choice.tokens, choice.log_probs, strict=True)
         forks = []
-        if others and others[0][1] >= least and not context.reader.is_reasoning(lane.tokens):
+        if others and others[0][1] >= least and _may_branch(context, lane, best[0]):
             ends = _tuple_ends(context, lane)
             start = ends[-1].value_end if ends else context.reader.reasoning_length(lane.tokens)
-            so_far = sum(lane.log_probs[start:])
+            so_far = sum(_log_probs(context, lane)[start:])
             distinct = len(context.reader.prediction(lane.tokens, []).tuples)
             for token, log_prob in others:
                 if so_far + log_prob >= least:
@@ -104,6 +105,21 @@ class Consensus(Strategy[Prediction]):
         return forks
 
 
+def _may_branch(context: Context, lane: Lane, token: int) -> bool:
+    """Not within reasoning or a number: either branch would write the same opinion."""
+    reader, tokens = context.reader, lane.tokens
+    if reader.is_reasoning(tokens):
+        return False
+    fields = reader.fields([*tokens, token]) if reader.grammar.template.numbers else []
+    return not any(f.is_number and f.start <= len(tokens) < f.choices_end for f in fields)
+
+
+def _log_probs(context: Context, lane: Lane) -> list[float]:
+    if not context.reader.grammar.template.numbers:
+        return lane.log_probs
+    return without_numbers(lane.log_probs, context.reader.fields(lane.tokens))
+
+
 def _tuple_ends(context: Context, lane: Lane) -> list[Field]:
     return [field for field in context.reader.fields(lane.tokens) if field.ends_tuple]
 
@@ -112,8 +128,8 @@ def _add_up(written: Sequence[tuple[int, SentimentTuple]]) -> list[SentimentTupl
     """One tuple for each that is written, in the answer's order, with the sum as its confidence."""
     alike = defaultdict(list)
     for _, opinion in sorted(written, key=lambda entry: (entry[0], -entry[1].confidence)):
-        alike[tuple_key(opinion)].append(opinion)
+        alike[opinion_key(opinion)].append(opinion)
     return [
-        replace(same[0], confidence=min(sum(t.confidence for t in same), 1.0))
+        merged([(t, t.confidence) for t in same], min(sum(t.confidence for t in same), 1.0))
         for same in alike.values()
     ]

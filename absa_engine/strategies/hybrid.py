@@ -66,12 +66,16 @@ class Hybrid(Strategy[Prediction]):
     def _rollback_at(
         self, context: Context, lane: Lane, position: int, voted: set[tuple[int, str]]
     ) -> Rollback | None:
-        """None if the token belongs to no element, or to one in `voted`, which this extends."""
+        """None if the token belongs to no element, to a number, or to one in `voted`.
+
+        It adds the span's elements to `voted`.
+        """
         fields = context.reader.fields(lane.tokens)
         owner = next((field for field in fields if field.start <= position < field.end), None)
-        if owner is None or (owner.tuple_index, owner.element) in voted:
+        if owner is None or owner.is_number or (owner.tuple_index, owner.element) in voted:
             return None
-        elements = covered_elements(self.span, owner.element, context.reader.order(lane.tokens))
+        order, numbers = context.reader.order(lane.tokens), context.reader.grammar.template.numbers
+        elements = covered_elements(self.span, owner.element, order, numbers)
         voted.update((owner.tuple_index, element) for element in elements)
         in_tuple = {f.element: f for f in fields if f.tuple_index == owner.tuple_index}
         return Rollback(context, lane, owner, in_tuple[elements[0]], elements)

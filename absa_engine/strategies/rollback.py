@@ -66,7 +66,7 @@ class Rollback:
             count + sum(waiting[lane] for lane in waiting if agreeing[lane][index])
             for index, count in enumerate(votes)
         ]
-        return list(waiting) if min(at_best) > min(votes) else []
+        return list(waiting) if _weakest(at_best, winner) > _weakest(votes, winner) else []
 
     def _candidates(self, lanes: Votes) -> tuple[dict[Lane, Candidate], list[Candidate]]:
         """Those that hold the whole span, and the others.
@@ -97,7 +97,7 @@ class Rollback:
         lane = next(lane for lane in candidates if candidates[lane] is winners[0])
         lane.limit, lane.is_resampling = self._greedy.limit, False
         lane.rewrite(self._start, tokens)
-        share = min(span_vote.support(values, written)) / samples
+        share = _weakest(span_vote.support(values, written), winners[0]) / samples
         lane.set_log_prob(self._start, math.log(share))
         last, end = winners[-1].fields[-1], self._start + len(tokens)
         if last.ends_tuple and self._start < last.value_end < last.end:
@@ -131,6 +131,12 @@ class Rollback:
             return False
         span = self._span(reader.fields(answer))
         return self._is_whole(span) and [field.key for field in span] == values
+
+
+def _weakest(votes: Sequence[int], candidate: Candidate) -> int:
+    """The fewest votes for any of a span's values. Numbers are no part of a tuple's confidence."""
+    counted = zip(votes, candidate.fields, strict=True)
+    return min(count for count, field in counted if not field.is_number)
 
 
 def merge_endings(choice: Choice, position: int, grammar: Grammar) -> Choice:
