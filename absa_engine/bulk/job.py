@@ -18,6 +18,7 @@ from absa_engine.data.destination import atomic_write
 from absa_engine.data.inputs import Inputs
 from absa_engine.data.outputs import WRITERS, Layout, json_line
 from absa_engine.data.records import Row, text_of
+from absa_engine.schema import Fields
 from absa_engine.terminal_output import printable
 
 # Maps chunks of texts to chunks of answers, in the same order.
@@ -33,8 +34,11 @@ class Summary:
 
 
 class FileJob:
-    def __init__(self, inputs: Inputs) -> None:
-        """Scans the whole input, so that an unreadable file fails before any decoding."""
+    def __init__(self, inputs: Inputs, fields: Fields | None = None) -> None:
+        """Scans the whole input, so that an unreadable file fails before any decoding.
+
+        `fields` are the template's: a table needs their columns before its first answer.
+        """
         self._inputs, self._rows, self.summary = inputs, 0, Summary()
         digest, kinds = hashlib.sha256(), defaultdict[str, set[type]](set)
         for row in inputs.rows():
@@ -44,7 +48,7 @@ class FileJob:
                 is_huge = type(value) is int and value.bit_length() > 63
                 kinds[name].update([] if value is None else [str if is_huge else type(value)])
         self._digest = digest.hexdigest()
-        self._layout = Layout(kinds, inputs.column, inputs.records.types)
+        self._layout = Layout(kinds, inputs.column, inputs.records.types, fields or {})
 
     def texts(self) -> Iterator[str]:
         """A bad row has the empty text."""

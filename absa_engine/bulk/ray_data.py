@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from absa_engine.bulk.answers import answer_chunk
-from absa_engine.data.answers import Answer, answer_types
+from absa_engine.data.answers import ANSWER_KEYS, Answer, answer_types
 
 try:
     import ray.data
@@ -83,8 +83,7 @@ class _Worker:
         from absa_engine.engine import Engine
         from absa_engine.models.checkpoint import silence_loading
 
-        types = answer_types()
-        if taken := types.keys() & set(batch.column_names):
+        if taken := set(ANSWER_KEYS) & set(batch.column_names):
             raise ValueError(f"The data has a column {min(taken)!r} already. Rename it.")
         if self._engine is None:  # not in __init__, where Ray would restart the worker on failure
             silence_loading()
@@ -94,6 +93,6 @@ class _Worker:
             for value in batch[self._column].to_pylist()
         ]
         answers = answer_chunk(self._engine, values, self._options)
-        for name, kind in types.items():
+        for name, kind in answer_types(self._engine.config.template.fields).items():
             batch = batch.append_column(name, pa.array([row.get(name) for row in answers], kind))
         return batch

@@ -59,7 +59,10 @@ def run(arguments: Namespace) -> int:
 def _predict(arguments: Namespace, inputs: Inputs, form: str) -> "Summary":
     from absa_engine.bulk.job import FileJob
 
-    job, output = FileJob(inputs), arguments.output
+    job, output = (
+        FileJob(inputs, options.checkpoint_config(arguments).template.fields),
+        arguments.output,
+    )
     decoding = options.decoding_arguments(arguments)
     decoding["split"] = options.splits(arguments, job.texts() if inputs.is_labelled else None)
     answerer = _answerer(arguments, decoding)

@@ -13,7 +13,7 @@ from typing import IO, Any
 from absa_engine.data.answers import ANSWER_KEYS, Answer, answer_types
 from absa_engine.data.cells import as_json, as_string, inert
 from absa_engine.data.compression import plain_name
-from absa_engine.schema import ELEMENTS, TERMS
+from absa_engine.schema import ELEMENTS, TERMS, Fields
 from absa_engine.terminal_output import printable
 
 _Results = Iterable[tuple[Mapping[str, Any], str, Answer]]  # a row's cells, its text, its answer
@@ -26,15 +26,16 @@ _ROWS_IN_A_GROUP = 10_000
 
 @dataclass(frozen=True)
 class Layout:
-    """The input's columns, with the kinds of value that each holds."""
+    """The input's columns, with the kinds of value that each holds, and the tuples' fields."""
 
     kinds: Mapping[str, set[type]]
     text_column: str
     types: Mapping[str, Any]  # Arrow's, where the input has them
+    fields: Fields
 
     def names_beside(self, reserved: Iterable[str]) -> dict[str, str]:
         """Map input columns to output names. One that clashes with `reserved` gets `input_`."""
-        taken, names = set(reserved), {}
+        taken, names = {name.casefold() for name in reserved}, {}
         for name in self.kinds:
             new = name
             while new.casefold() in taken or (new != name and new in self.kinds):
@@ -72,7 +73,8 @@ def _write_json_lines(file: IO[bytes], layout: Layout, results: _Results) -> Non
 
 def _write_delimited(file: IO[bytes], layout: Layout, results: _Results, separator: str) -> None:
     """A row for each tuple, and one for a text that has none."""
-    reserved = list(FLAT_COLUMNS)
+    after_elements = FLAT_COLUMNS.index(ELEMENTS[-1]) + 1
+    reserved = [*FLAT_COLUMNS[:after_elements], *layout.fields, *FLAT_COLUMNS[after_elements:]]
     # A text that is nested in another cell gets a column of its own.
     text_column = [] if layout.text_column in layout.kinds else ["text"]
     names = layout.names_beside(reserved + text_column)
@@ -84,11 +86,16 @@ def _write_delimited(file: IO[bytes], layout: Layout, results: _Results, separat
     for number, (cells, text, answer) in enumerate(results, start=1):
         copied = [number, *map(inert, [*map(cells.get, names), *[text] * len(text_column)])]
         elements = " ".join(answer.get("elements", ()))
-        for fields in answer["tuples"] or [{}]:
-            spans = (end for term in TERMS for end in fields.get(f"{term}_span") or (None, None))
-            rest = fields.get("confidence"), answer["truncated"], answer.get("error"), elements
-            writer.writerow([*copied, *map(inert, [*map(fields.get, ELEMENTS), *spans, *rest])])
+        for stored in answer["tuples"] or [{}]:
+            spans = (end for term in TERMS for end in stored.get(f"{term}_span") or (None, None))
+            rest = stored.get("confidence"), answer["truncated"], answer.get("error"), elements
+            writer.writerow([*copied, *map(inert, [*_values(stored, layout), *spans, *rest])])
     stream.detach()
+
+
+def _values(stored: Mapping[str, Any], layout: Layout) -> list[Any]:
+    """A stored tuple's elements, and then its fields."""
+    return [*map(stored.get, ELEMENTS), *map(stored.get("extra", {}).get, layout.fields)]
 
 
 def _write_parquet(file: IO[bytes], layout: Layout, results: _Results) -> None:
@@ -103,7 +110,7 @@ def _write_parquet(file: IO[bytes], layout: Layout, results: _Results) -> None:
         for name in names
     } | dict(layout.types)
     columns = {new: types[name] or pa.string() for name, new in names.items()}
-    schema = pa.schema(columns | {"text": pa.string()} | answer_types())
+    schema = pa.schema(columns | {"text": pa.string()} | answer_types(layout.fields))
 
     def record(cells: Mapping[str, Any], text: str, answer: Answer) -> dict[str, Any]:
         copied = {
@@ -127,13 +134,16 @@ def _write_table(file: IO[bytes], layout: Layout, results: _Results) -> None:
     stream = io.TextIOWrapper(file, "utf-8", newline="")
     console = Console(file=stream)
     for group in _groups(results, 50):
-        table = Table("text", *ELEMENTS, "confidence", box=box.SIMPLE_HEAD)
+        table = Table("text", *ELEMENTS, *layout.fields, "confidence", box=box.SIMPLE_HEAD)
         for column in table.columns:
             column.overflow = "fold"
         for _, text, answer in group:
             rows = [
-                [*(fields[name] or "-" for name in ELEMENTS), f"{fields['confidence']:.2f}"]
-                for fields in answer["tuples"]
+                [
+                    *(as_string(v) or "-" for v in _values(stored, layout)),
+                    f"{stored['confidence']:.2f}",
+                ]
+                for stored in answer["tuples"]
             ] or [["(error)" if "error" in answer else "(none)"]]
             for index, row in enumerate(rows + [["(cut short)"]] * answer["truncated"]):
                 table.add_row(*(Text(printable(cell)) for cell in ["" if index else text, *row]))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from absa_engine.data.answers import SPAN_KEYS, stored_elements
+from absa_engine.data.answers import SPAN_KEYS, stored_elements, stored_fields
 from absa_engine.data.cells import from_inert
 from absa_engine.data.columns import text_column
 from absa_engine.data.compression import File
@@ -17,7 +17,16 @@ from absa_engine.data.labelled import labels
 from absa_engine.data.outputs import FLAT_COLUMNS, TUPLE_COLUMNS
 from absa_engine.data.records import Records, Row, by_column, text_of
 from absa_engine.data.text_files import first_lines, located
-from absa_engine.schema import ELEMENTS, TERMS, Prediction, SentimentTuple, Span
+from absa_engine.schema import (
+    ELEMENTS,
+    TERMS,
+    Fields,
+    Prediction,
+    SentimentTuple,
+    Span,
+    checked_value,
+    fields_of,
+)
 
 _EXPECTED = "expected what predict writes as JSON Lines, CSV, TSV or Parquet."
 
@@ -35,7 +44,8 @@ def read_predictions(path: File, column: str | None = None) -> list[Prediction]:
         rows = list(_flat(records, column) if is_flat else _nested(records))
     # A row with an error stores no elements, so it takes those of the other rows.
     elements = next((row.elements for row in rows if row.elements), None) or _infer(path, rows)
-    return [replace(row, elements=row.elements or elements) for row in rows]
+    fields = fields_of(rows)
+    return [replace(row, elements=row.elements or elements, fields=fields) for row in rows]
 
 
 def _infer(path: File, predictions: Sequence[Prediction]) -> tuple[str, ...]:
@@ -67,7 +77,8 @@ def _nested(records: Records) -> Iterator[Prediction]:
 def _flat(records: Records, column: str | None) -> Iterator[Prediction]:
     """A text has a row for each tuple, or one row with none."""
     sample = by_column(records.sample())
-    inputs = {name: cells for name, cells in sample.items() if name not in FLAT_COLUMNS}
+    ours = {*FLAT_COLUMNS, *(name for cells in records.sample() for name in stored_fields(cells))}
+    inputs = {name: cells for name, cells in sample.items() if name not in ours}
     # `predict` writes `elements` last. In a 0.2.0 file, a column of that name came from the input.
     has_task = list(sample)[-1] == "elements"
     renamed = f"input_{column}"
@@ -85,25 +96,29 @@ def _flat_tuple(row: Row) -> dict[str, Any] | None:
     with located(row.location):
         if row.error or not row.cells.keys() >= {*TUPLE_COLUMNS, "truncated"}:
             raise ValueError(row.error or "the row is cut short.")
+        extra = {
+            name: from_inert(str(row.cells.get(name, ""))) for name in stored_fields(row.cells)
+        }
     cells = {name: None if row.cells[name] == "" else row.cells[name] for name in TUPLE_COLUMNS}
     fields = {name: cells[name] and from_inert(str(cells[name])) for name in ELEMENTS}
     for term, key in zip(TERMS, SPAN_KEYS, strict=True):
         fields[key] = [cells[f"{term}_start"], cells[f"{term}_end"]]
     is_blank = all(cell is None for cell in cells.values())
-    return None if is_blank else fields | {"confidence": cells["confidence"]}
+    return None if is_blank else fields | {"confidence": cells["confidence"], "extra": extra}
 
 
 def _prediction(
     text: str, tuples: Sequence[Mapping[str, Any]], cells: Mapping[str, Any]
 ) -> Prediction:
     truncated, reasoning = str(cells.get("truncated")).lower() == "true", cells.get("reasoning")
-    elements = stored_elements(cells) or ()
-    return Prediction(
-        text, list(map(_tuple, tuples)), elements, truncated, reasoning=reasoning or ""
-    )
+    elements, fields = stored_elements(cells) or (), stored_fields(cells)
+    found = [_tuple(stored, fields) for stored in tuples]
+    if not elements:  # another program may write POS. A template's own label must stay as it is
+        found = [replace(t, polarity=labels.polarity_word(t.polarity) or t.polarity) for t in found]
+    return Prediction(text, found, elements, truncated, reasoning=reasoning or "", fields=fields)
 
 
-def _tuple(stored: Mapping[str, Any]) -> SentimentTuple:
+def _tuple(stored: Mapping[str, Any], fields: Fields) -> SentimentTuple:
     aspect, category, opinion, polarity = values = list(map(stored.get, ELEMENTS))
     if not stored.keys() & set(ELEMENTS) or not all(isinstance(v, str | None) for v in values):
         raise ValueError(f"a tuple's {', '.join(ELEMENTS)} must be text or null.")
@@ -113,10 +128,11 @@ def _tuple(stored: Mapping[str, Any]) -> SentimentTuple:
         None if term is None or (term.strip().upper() in ("", "NULL") and not span) else term
         for term, span in ((aspect, aspect_span), (opinion, opinion_span))
     )
-    polarity = labels.polarity_word(polarity) or polarity
+    written = stored["extra"] if isinstance(stored.get("extra"), dict) else {}
+    extra = {name: checked_value(name, kind, written.get(name)) for name, kind in fields.items()}
     confidence = 1.0 if stored.get("confidence") is None else _number(stored["confidence"])
     return SentimentTuple(
-        aspect, category, opinion, polarity, aspect_span, opinion_span, confidence
+        aspect, category, opinion, polarity, aspect_span, opinion_span, confidence, extra=extra
     )
 
 
