@@ -1,7 +1,7 @@
 """Reads a labelled data set in any supported format."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from absa_engine.data.columns import choose_column
 from absa_engine.data.compression import File
@@ -11,22 +11,39 @@ from absa_engine.data.labelled.examples import as_examples
 from absa_engine.data.labelled.labels import Sentence
 from absa_engine.data.text_files import located
 from absa_engine.data.tying import untied_terms
-from absa_engine.schema import Example
+from absa_engine.schema import Example, Fields, Labels, Number, check_labels
 
 
 def read_dataset(
-    path: File, column: str | None = None, *, sheet: str | None = None, encoding: str | None = None
+    path: File,
+    column: str | None = None,
+    *,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    fields: Fields | None = None,
+    polarities: Collection[str] | None = None,
 ) -> list[Example]:
-    """Read labelled lines, XML, JSON or a table. `column` names the texts in the last two."""
+    """Read labelled lines, XML, JSON or a table. `column` names the texts in the last two.
+
+    `fields` and `polarities` say what the labels hold beyond the usual, as a template does.
+    """
+    fields, polarities = fields or {}, polarities or ()
+    if isinstance(polarities, str):
+        raise ValueError("polarities must be a list of labels, not one string.")
+    check_labels(polarities, "Polarity labels")
+    if not isinstance(fields, Mapping) or not all(
+        isinstance(kind, Labels | Number) for kind in fields.values()
+    ):
+        raise ValueError(f"fields must map each name to Labels or a Number, not {fields!r}.")
     with located(path):
         form = form_of(path, encoding, is_table=bool(column))
         check_sheet(form, sheet)
         if form in RECORD_FORMS:
             records = open_records(path, form, column, sheet, encoding)
-            sentences = record_forms.read(records, choose_column(path, records, column))
+            sentences = record_forms.read(records, choose_column(path, records, column), fields)
         else:
             sentences = sentences_of(path, form, encoding)
-        if not (examples := as_examples(list(sentences))):
+        if not (examples := as_examples(list(sentences), fields, polarities)):
             raise ValueError("the file holds no sentences.")
     if untied := untied_terms(examples):
         warnings.warn(

@@ -1,39 +1,45 @@
 """Reads the raw labels of a whole file as tuples, each tied to its text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from absa_engine.data.labelled import labels, roles, spans
+from absa_engine.data.labelled import labels, own_fields, roles, spans
 from absa_engine.data.labelled.labels import Label, Sentence
-from absa_engine.data.labelled.roles import Fields
+from absa_engine.data.labelled.roles import Parts
 from absa_engine.data.text_files import located
 from absa_engine.data.tying import tied
-from absa_engine.schema import ELEMENTS, TERMS, Example, SentimentTuple, Span
+from absa_engine.schema import ELEMENTS, TERMS, Example, Fields, SentimentTuple, Span
 
 
 class _Entry(NamedTuple):
     row: int
     sentence: Sentence
-    label: Any  # a raw Label, or Fields after `_by_role`
+    label: Any  # a raw Label, or Parts after `_by_role`
 
 
-def as_examples(sentences: Sequence[Sentence]) -> list[Example]:
-    entries = [
-        entry for entry in _by_role(list(_raw(sentences))) if not _is_placeholder(entry.label)
-    ]
+def as_examples(
+    sentences: Sequence[Sentence], named: Fields, own_polarities: Collection[str]
+) -> list[Example]:
+    own_codes = labels.own_codes(own_polarities)
+    by_role = _by_role(list(_raw(sentences)), named, own_codes)
+    entries = [entry for entry in by_role if not _is_placeholder(entry.label)]
+    present = own_fields.present([entry.label.extra for entry in entries], named)
     _find_categories_named_aspect(entries)
     elements = _elements([entry.label for entry in entries]) if entries else ELEMENTS
     counting = spans.counting_of(list(_claims(entries)))
     polarities = (entry.label.values.get("polarity") for entry in entries)
     # The forms with a category and spans alone are those of ACOS, which counts from zero.
     is_acos = all("aspect" not in entry.label.values for entry in entries) and elements == ELEMENTS
-    codes = labels.polarity_codes(polarities, from_zero=is_acos)
+    codes = own_codes or labels.polarity_codes(polarities, from_zero=is_acos)
     tuples: list[list[SentimentTuple]] = [[] for _ in sentences]
     for row, sentence, fields in entries:
         with located(sentence.location):
+            fields.extra = own_fields.checked(fields.extra, present)
             tuples[row].append(_tuple(sentence.text, fields, counting, codes))
-    return [tied(s.text, group, elements) for s, group in zip(sentences, tuples, strict=True)]
+    examples = (tied(s.text, group, elements) for s, group in zip(sentences, tuples, strict=True))
+    return [replace(example, fields=present) for example in examples]
 
 
 def _raw(sentences: Sequence[Sentence]) -> Iterator[_Entry]:
@@ -58,24 +64,31 @@ def _shape(label: Label) -> object:
     return dict if isinstance(label, dict) else [isinstance(v, list | tuple) for v in label]
 
 
-def _by_role(entries: Sequence[_Entry]) -> Iterator[_Entry]:
+def _by_role(
+    entries: Sequence[_Entry], named: Fields, own_codes: dict[str, str]
+) -> Iterator[_Entry]:
     positions = None
     if entries and not isinstance(entries[0].label, dict):
         texts = [entry.sentence.text for entry in entries]
-        positions = roles.roles_by_position(texts, [entry.label for entry in entries])
+        positions = roles.roles_by_position(
+            texts, [entry.label for entry in entries], named, own_codes
+        )
     for row, sentence, label in entries:
         with located(sentence.location):
-            fields = roles.by_position(label, positions) if positions else roles.by_name(label)
+            fields = (
+                roles.by_position(label, positions) if positions else roles.by_name(label, named)
+            )
         yield _Entry(row, sentence, fields)
 
 
-def _is_placeholder(fields: Fields) -> bool:
+def _is_placeholder(fields: Parts) -> bool:
     """Some files give a sentence without opinions one label that says nothing."""
     has_span = any(
         bounds.first >= 0 for term, bounds in fields.indices.items() if term not in fields.values
     )
+    has_valence = not labels.is_null(fields.extra.get("valence"))
     says_nothing = not has_span and all(map(labels.is_null, fields.values.values()))
-    return says_nothing and bool(fields.values) and "valence" not in fields.extra
+    return says_nothing and bool(fields.values) and not has_valence
 
 
 def _find_categories_named_aspect(entries: Sequence[_Entry]) -> None:
@@ -90,10 +103,10 @@ def _find_categories_named_aspect(entries: Sequence[_Entry]) -> None:
             fields.values["category"] = fields.values.pop("aspect", None)
 
 
-def _elements(parsed: Sequence[Fields]) -> tuple[str, ...]:
+def _elements(parsed: Sequence[Parts]) -> tuple[str, ...]:
     """A null term is implicit, but a category or a polarity that is always null is absent."""
 
-    def is_labelled(element: str, fields: Fields) -> bool:
+    def is_labelled(element: str, fields: Parts) -> bool:
         if element in TERMS:
             return element in fields.values or element in fields.indices
         return not labels.is_null(fields.values.get(element))
@@ -114,7 +127,7 @@ def _claims(entries: Sequence[_Entry]) -> Iterator[spans.Claim]:
 
 
 def _tuple(
-    text: str, fields: Fields, counting: spans.Counting, codes: dict[str, str]
+    text: str, fields: Parts, counting: spans.Counting, codes: dict[str, str]
 ) -> SentimentTuple:
     (aspect, aspect_span), (opinion, opinion_span) = (
         _term(text, fields, term, counting) for term in TERMS
@@ -129,7 +142,7 @@ def _tuple(
 
 
 def _term(
-    text: str, fields: Fields, term: str, counting: spans.Counting
+    text: str, fields: Parts, term: str, counting: spans.Counting
 ) -> tuple[str | None, Span | None]:
     indices = fields.indices.get(term)
     if term not in fields.values:

@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from absa_engine.schema import term_key
 
 Label = Sequence[Any] | dict[str, Any]  # its fields, by position or by name
 
+OWN_POLARITIES = "For labels of your own, list them all in polarities= or --polarities."
 _MAX_LABEL_CHARACTERS = 100_000
 # A string with bare apostrophes, as 'the kids' menu' is, ends where the list's punctuation follows.
 _STRING = re.compile(
@@ -85,6 +86,17 @@ def is_polarity_code(value: object) -> bool:
     return _code(value) in _FROM_ZERO | _SIGNED
 
 
+def own_codes(polarities: Collection[str]) -> dict[str, str]:
+    """A caller's polarity labels by their spelling in a file. Empty if all are the usual ones."""
+    if _POLARITIES.keys() >= set(polarities):
+        return {}
+    return {_code(label): label for label in polarities}
+
+
+def is_polarity(value: object, own: dict[str, str]) -> bool:
+    return _code(value) in own or bool(polarity_word(value))
+
+
 def polarity_codes(values: Iterable[object], *, from_zero: bool) -> dict[str, str]:
     """What a file's numbers mean. `from_zero` says that its form defines them as 0, 1 and 2."""
     used = {_code(value) for value in values if is_polarity_code(value)}
@@ -94,17 +106,19 @@ def polarity_codes(values: Iterable[object], *, from_zero: bool) -> dict[str, st
         return _FROM_ZERO
     raise ValueError(
         f"it is unclear what the polarities {', '.join(sorted(used))} mean. "
-        "Write positive, negative and neutral."
+        f"Write positive, negative and neutral. {OWN_POLARITIES}"
     )
 
 
 def polarity(value: object, codes: dict[str, str]) -> str | None:
     if is_null(value):
         return None
-    if name := polarity_word(value) or codes.get(_code(value)):
+    if name := codes.get(_code(value)) or polarity_word(value):
         return name
-    raise ValueError(f"{value!r:.60} is not a polarity (positive, negative or neutral).")
+    raise ValueError(
+        f"{value!r:.60} is not a polarity (positive, negative or neutral). {OWN_POLARITIES}"
+    )
 
 
 def _code(value: object) -> str:
-    return str(value).strip().removeprefix("+").removesuffix(".0")
+    return str(value).strip().lower().removeprefix("+").removesuffix(".0")

@@ -1,7 +1,7 @@
 """Labels in JSON or a table: a list of them in one cell, or one to a row."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import product
@@ -28,7 +28,7 @@ def has_labels(sample: _Sample) -> bool:
     return any(_label_columns(sample).values()) or {"aspect", "polarity"} <= flat
 
 
-def read(records: Records, column: str) -> Iterable[Sentence]:
+def read(records: Records, column: str, own_fields: Collection[str]) -> Iterable[Sentence]:
     sample = records.sample()
     listed = _label_columns(sample)
     if halves := _paired_columns(sample, listed):
@@ -41,7 +41,8 @@ def read(records: Records, column: str) -> Iterable[Sentence]:
             "it has no labels. Expected a list of them with each text, or columns such as aspect "
             f"and polarity. Beside the text, it has: {', '.join(others[:30]) or 'nothing'}."
         )
-    fields = [name for name in others if roles.role_of(name) or name.lower() in _EXTRA_COLUMNS]
+    extra = {*_EXTRA_COLUMNS, *map(str.lower, own_fields)}
+    fields = [name for name in others if roles.role_of(name) or name.lower() in extra]
     labels_of = partial(_row_labels, fields, _verdict_column(sample, column))
     return labels.merged(_sentences(records, column, labels_of))
 

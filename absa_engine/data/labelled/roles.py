@@ -1,16 +1,16 @@
 """Which field of a label is which element: by its name, or else by what the file's texts show."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from statistics import fmean
 from typing import Any
 
 from absa_engine.data import names
-from absa_engine.data.labelled import labels, spans
+from absa_engine.data.labelled import labels, own_fields, spans
 from absa_engine.data.records import flattened
-from absa_engine.schema import TERMS
+from absa_engine.schema import ELEMENTS, TERMS, Fields
 
 _ELEMENT_NAMES = {
     "aspect": ("aspect", "aspects", "target", "targets", "term", "terms", "opinion target"),
@@ -43,7 +43,7 @@ _VALENCE_AROUSAL = re.compile(r"(\d+(?:\.\d+)?)#(\d+(?:\.\d+)?)")
 
 
 @dataclass
-class Fields:
+class Parts:
     """A label's fields by role. An element may be spelt, or given by indices, or both."""
 
     values: dict[str, Any] = field(default_factory=dict)
@@ -74,9 +74,17 @@ def elements_named(field_names: Iterable[str]) -> set[str]:
     return {role[0] for name in field_names if (role := role_of(name)) and role[1] == "value"}
 
 
-def by_name(label: Mapping[str, Any]) -> Fields:
-    fields, ends = Fields(), dict[tuple[str, str], Any]()
-    for name, value in _with_one_aspect(flattened(label)).items():
+def by_name(label: Mapping[str, Any], own: Collection[str]) -> Parts:
+    """`own` names the caller's fields, which are no elements even if one is called `label`."""
+    fields, ends = Parts(), dict[tuple[str, str], Any]()
+    own_names, others = {name.lower(): name for name in own}, {}
+    for name, value in flattened(label).items():
+        bare = name.removeprefix("extra.")  # as `predict` nests them
+        if bare.lower() in own_names or bare != name:
+            fields.add_extra(own_names.get(bare.lower(), bare), value)
+        else:
+            others[name] = value
+    for name, value in _with_one_aspect(others).items():
         element, part = role_of(name) or (None, None)
         indices = spans.as_indices(value) if part == "span" or not isinstance(value, str) else None
         if element is None:
@@ -97,11 +105,11 @@ def by_name(label: Mapping[str, Any]) -> Fields:
     return fields
 
 
-def by_position(label: Sequence[Any], roles: Sequence[tuple[str | None, bool]]) -> Fields:
-    fields = Fields()
+def by_position(label: Sequence[Any], roles: Sequence[tuple[str | None, bool]]) -> Parts:
+    fields = Parts()
     for number, (value, (element, is_span)) in enumerate(zip(label, roles, strict=True), start=1):
-        if element is None:
-            fields.add_extra(f"element_{number}", value)
+        if element is None or element not in ELEMENTS:
+            fields.add_extra(element or f"element_{number}", value)
         elif is_span and (indices := spans.as_indices(value)):
             fields.indices[element] = indices
         else:
@@ -110,13 +118,20 @@ def by_position(label: Sequence[Any], roles: Sequence[tuple[str | None, bool]]) 
 
 
 def roles_by_position(
-    texts: Sequence[str], every_label: Sequence[Sequence[Any]]
+    texts: Sequence[str],
+    every_label: Sequence[Sequence[Any]],
+    fields: Fields,
+    own_polarities: dict[str, str],
 ) -> list[tuple[str | None, bool]]:
-    """For each position, its element or None, and whether it holds indices."""
+    """For each position, its element, its field or None, and whether it holds indices."""
     columns = list(zip(*every_label, strict=True))
     is_span = [all(map(spans.as_indices, column)) for column in columns]
-    polarity = max(range(len(columns)), key=lambda i: _polarity_share(columns[i]))
-    roles = {polarity: "polarity"} if _polarity_share(columns[polarity]) >= 0.45 else {}
+    roles = own_fields.positions(columns, fields)
+    rest = (i for i in range(len(columns)) if i not in roles)
+    polarity_shares = {i: _polarity_share(columns[i], own_polarities) for i in rest}
+    polarity = max(polarity_shares, key=polarity_shares.__getitem__)
+    if polarity_shares[polarity] >= 0.45:
+        roles[polarity] = "polarity"
     free = [
         i
         for i, column in enumerate(columns)
@@ -141,6 +156,7 @@ def roles_by_position(
         raise ValueError(
             f"the fields of labels such as {every_label[0]!r:.200} are unclear. Expected terms of "
             "the text or their indices, a category, and a polarity (positive, negative or neutral)."
+            f" {labels.OWN_POLARITIES}"
         )
     roles |= dict(zip(free, order, strict=True))
     return [(roles.get(i), is_span[i]) for i in range(len(columns))]
@@ -159,11 +175,12 @@ def spelling(value: Any) -> Any:
     return " ".join(value) if is_words else value
 
 
-def _polarity_share(column: Sequence[Any]) -> float:
+def _polarity_share(column: Sequence[Any], own: dict[str, str]) -> float:
     """The share of values that look like polarities. A number counts a little less than a word."""
     written = [value for value in column if not labels.is_null(value)]
     signs = (
-        1 if labels.polarity_word(cell) else 0.9 * labels.is_polarity_code(cell) for cell in written
+        1 if labels.is_polarity(cell, own) else 0.9 * labels.is_polarity_code(cell)
+        for cell in written
     )
     return sum(signs) / max(len(written), 1)
 
