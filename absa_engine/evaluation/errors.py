@@ -7,8 +7,8 @@ from pathlib import Path
 
 from absa_engine.data.compression import plain_name
 from absa_engine.data.destination import atomic_write
-from absa_engine.metrics import compare
-from absa_engine.schema import TERMS, Example, SentimentTuple, term_key, tuple_key
+from absa_engine.metrics import compare, with_fields
+from absa_engine.schema import TERMS, Example, Fields, SentimentTuple, term_key, tuple_key, value_of
 from absa_engine.terminal_output import Table, printable
 
 
@@ -29,17 +29,18 @@ def find_errors(
 ) -> Errors:
     """Wrong tuples are paired with the missed ones that share the most with them."""
     predictions, examples = list(predictions), list(examples)
-    elements = compare(predictions, examples, task=task, check_categories=False).elements
+    comparison = compare(predictions, examples, task=task, check_categories=False)
+    elements = comparison.elements
     errors: Errors = defaultdict(list)
     for prediction, example in zip(predictions, examples, strict=True):
-        for gold, predicted in _matches(prediction, example, elements):
+        for gold, predicted in _matches(prediction, example, elements, comparison.fields):
             if gold is None or predicted is None:
                 error = Error(example.text, _shown(gold, elements), _shown(predicted, elements))
                 errors["tuple", "missed" if gold else "extra"].append(error)
                 continue
             for name in elements:
                 if tuple_key(gold, [name]) != tuple_key(predicted, [name]):
-                    error = Error(example.text, getattr(gold, name), getattr(predicted, name))
+                    error = Error(example.text, value_of(gold, name), value_of(predicted, name))
                     errors[name, _kind(name, error)].append(error)
     order = [*elements, "tuple"]
     return dict(sorted(errors.items(), key=lambda kv: (order.index(kv[0][0]), -len(kv[1]))))
@@ -73,10 +74,11 @@ def plot(errors: Errors, path: str | Path, *, overwrite: bool = True) -> None:
         figure.savefig(file, dpi=150, format=plain_name(path).suffix[1:] or None)
 
 
-def _matches(prediction: Example, example: Example, elements: Sequence[str]) -> Iterator[_Match]:
-    predicted, gold = (
-        {tuple_key(t, elements): t for t in side.tuples} for side in (prediction, example)
-    )
+def _matches(
+    prediction: Example, example: Example, elements: Sequence[str], fields: Fields
+) -> Iterator[_Match]:
+    sides = ([with_fields(t, fields) for t in side.tuples] for side in (prediction, example))
+    predicted, gold = ({tuple_key(t, elements): t for t in side} for side in sides)
     for key in predicted.keys() & gold.keys():
         del predicted[key], gold[key]
     likeness = {(a, b): _likeness(gold[a], predicted[b], elements) for a in gold for b in predicted}
@@ -88,12 +90,12 @@ def _matches(prediction: Example, example: Example, elements: Sequence[str]) -> 
 
 
 def _likeness(gold: SentimentTuple, predicted: SentimentTuple, elements: Sequence[str]) -> float:
-    """Similarity for pairing tuples. A shared term counts most, and a shared polarity least."""
+    """Similarity for pairing tuples. A shared term counts most, a polarity or a field least."""
     total = 0.0
     for name in elements:
         if tuple_key(gold, [name]) == tuple_key(predicted, [name]):
             is_explicit_term = name in TERMS and getattr(gold, name)
-            total += 2 if is_explicit_term else 0.5 if name == "polarity" else 1
+            total += 2 if is_explicit_term else 1 if name in (*TERMS, "category") else 0.5
         elif name in TERMS and _overlap(getattr(gold, name), getattr(predicted, name)):
             total += 1.5
     return total
@@ -111,6 +113,8 @@ def _kind(element: str, error: Error) -> str:
         names = ((name or "").lower().replace("#", " ") for name in (gold, predicted))
         entities = {name.split(" ")[0] for name in names}
         return "same entity" if len(entities) == 1 else "other entity"
+    if element not in TERMS:
+        return "other label"
     if gold is None or predicted is None:
         return "implicit in gold" if gold is None else "left implicit"
     if term_key(predicted) not in term_key(error.text):
@@ -121,4 +125,4 @@ def _kind(element: str, error: Error) -> str:
 
 
 def _shown(label: SentimentTuple | None, elements: Sequence[str]) -> str | None:
-    return ", ".join(getattr(label, name) or "-" for name in elements) if label else None
+    return ", ".join(value_of(label, name) or "-" for name in elements) if label else None

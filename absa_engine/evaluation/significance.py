@@ -1,4 +1,7 @@
-"""Confidence intervals and paired tests for F1. Both resample texts, not tuples."""
+"""Confidence intervals and paired tests for F1. Both resample texts, not tuples.
+
+Where tuples have numbers, F1 here is the continuous one.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -29,7 +32,8 @@ def f1_interval(comparison: Comparison, seed: int = 0) -> tuple[float, float]:
 
 
 def paired_test(first: Comparison, second: Comparison, seed: int = 0) -> Difference:
-    if [(p.text, p.gold) for p in first.pairs] != [(p.text, p.gold) for p in second.pairs]:
+    one, other = ([(p.text, p.gold) for p in side.pairs] for side in (first, second))
+    if one != other or first.numbers != second.numbers:
         raise ValueError("A paired test needs the same gold and the same task on both sides.")
     counts = np.vstack([_counts(first), _counts(second)])
     observed = float(_f1_gain(counts.sum(1)))
@@ -41,6 +45,8 @@ def _counts(comparison: Comparison) -> _Array:
     if not comparison.pairs:
         raise ValueError("There are no texts to score.")
     correct, predicted, gold = np.array([pair.counts for pair in comparison.pairs], dtype=float).T
+    if comparison.numbers:
+        correct = np.array(list(map(comparison.credit, comparison.pairs)), dtype=float)
     return np.stack([correct, predicted + gold])
 
 
