@@ -20,7 +20,8 @@ def run(arguments: Namespace) -> None:
         raise ValueError("calibrate writes to the checkpoint. Give --model a writable folder.")
     if arguments.min_confidence is not None or arguments.seed is not None:
         raise ValueError("calibrate chooses --min-confidence and --seed itself.")
-    examples = options.labelled_data(arguments, arguments.file)
+    template = options.checkpoint_config(arguments).template
+    examples = options.labelled_data(arguments, arguments.file, template)
     decoding = options.decoding_arguments(arguments)
     engine = options.load_engine(arguments)
     from absa_engine.calibration import calibrate

@@ -4,13 +4,14 @@ import json
 from argparse import ArgumentParser, Namespace
 
 from absa_engine.cli import evaluate, options
+from absa_engine.metrics import ContinuousScore, Score
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", help=options.DATA_SET)
     parser.add_argument("predictions", nargs=2, help="files that predict wrote")
     parser.add_argument("--model", help="whose tokenizer --convention mvp uses")
-    options.add_group(parser, "scoring", evaluate.SCORING)
+    options.add_group(parser, "scoring", evaluate.SCORING | options.OWN_LABELS)
 
 
 def run(arguments: Namespace) -> None:
@@ -25,8 +26,8 @@ def run(arguments: Namespace) -> None:
     )
     difference = paired_test(first, second)
     figures = {
-        "first": first.score.f1,
-        "second": second.score.f1,
+        "first": _f1(first.score),
+        "second": _f1(second.score),
         "difference": difference.f1,
         "interval": difference.interval,
         "p_value": difference.p_value,
@@ -35,3 +36,8 @@ def run(arguments: Namespace) -> None:
         print(json.dumps(figures))
     else:
         evaluate.print_figures(figures)
+
+
+def _f1(score: Score) -> float:
+    """The one that the test is on."""
+    return score.continuous_f1 if isinstance(score, ContinuousScore) else score.f1

@@ -13,6 +13,7 @@ from absa_engine.cli import options
 from absa_engine.data import read_predictions, untied_terms
 from absa_engine.data.destination import check_output
 from absa_engine.evaluation import breakdown, errors
+from absa_engine.grammar.templates import Template
 from absa_engine.schema import TASKS, Example, Prediction, term_key
 from absa_engine.terminal_output import markdown, printable
 
@@ -42,14 +43,15 @@ def run(arguments: Namespace) -> None:
 
     if arguments.plot:
         check_output(arguments.plot, overwrite=arguments.overwrite)
-    examples = options.labelled_data(arguments, arguments.file)
+    examples = options.labelled_data(arguments, arguments.file, _template(arguments))
     predictions = _predictions(arguments, examples)
     stored = bool(arguments.predictions or arguments.replies)
     comparison = compared(arguments, predictions, examples, check_categories=stored)
+    score = comparison.score
     figures: dict[str, Any] = {
-        **comparison.score.figures,
-        "interval": f1_interval(comparison),
-        **asdict(comparison.score),
+        **score.figures,
+        "continuous_interval" if comparison.numbers else "interval": f1_interval(comparison),
+        **{name: getattr(score, name) for name in ("correct", "predicted", "gold", "elements")},
         "texts": len(comparison.pairs),
         "untied": len(untied_terms(examples)),
         **{
@@ -57,9 +59,14 @@ def run(arguments: Namespace) -> None:
             for name in ("truncated", "unreadable", "rollbacks")
         },
     }
+    labels = (
+        "category",
+        "polarity",
+        *(name for name in comparison.fields if name not in comparison.numbers),
+    )
     parts = {
         "element": breakdown.by_element(comparison),
-        **{name: breakdown.by_label(comparison, name) for name in ("category", "polarity")},
+        **{name: breakdown.by_label(comparison, name) for name in labels},
     }
     mistakes = errors.find_errors(predictions, examples, arguments.score_as)
     if arguments.json:
@@ -97,12 +104,22 @@ def compared(
 
 
 def print_figures(figures: Mapping[str, Any]) -> None:
+    width = max(11, *(len(name) + 1 for name in figures))
     for name, value in figures.items():
-        if name == "interval":
+        if name.endswith("interval"):
             value = "{:.2f} to {:.2f} (95%)".format(*value)
         elif isinstance(value, float):
             value = f"{value:.4f}" if name == "p_value" else f"{value:.2f}"
-        print(f"{name:<11}{', '.join(value) if name == 'elements' else value}")
+        print(f"{name:<{width}}{', '.join(value) if name == 'elements' else value}")
+
+
+def _template(arguments: Namespace) -> Template | None:
+    """The one that the answers are read by. Stored predictions need none."""
+    if arguments.predictions:
+        return None
+    if arguments.replies:
+        return options.hosted_batch(arguments).template
+    return options.checkpoint_config(arguments).template
 
 
 def _predictions(arguments: Namespace, examples: Sequence[Example]) -> list[Prediction]:

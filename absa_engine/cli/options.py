@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import absa_engine
 from absa_engine.data import read_dataset, read_lines
+from absa_engine.data.field_specs import parse_spec
 from absa_engine.grammar.built_in import TEMPLATES, get_template
 from absa_engine.grammar.config import CONFIG_NAME, Config
 from absa_engine.grammar.normalisation import STEPS
-from absa_engine.schema import CONSTRAINTS, TASKS, Example
+from absa_engine.grammar.templates import Template
+from absa_engine.schema import CONSTRAINTS, TASKS, Example, Labels, Number
 from absa_engine.sentences.splitting import are_whole_reviews
 
 if TYPE_CHECKING:
@@ -26,6 +28,13 @@ def positive(text: str) -> int:
 
 def names(text: str) -> list[str]:
     return [] if text == "none" else text.split(",")
+
+
+def _field(spec: str) -> tuple[str, Labels | Number]:
+    try:
+        return parse_spec(spec)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 _STRATEGIES = {
@@ -66,7 +75,20 @@ MODEL: Options = {
     "graphs": {"action": BooleanOptionalAction, "help": "replay forwards from CUDA graphs"},
     "max_cache_tokens": {"help": "bound the KV cache", **COUNT},
 }
+# What the labels hold beyond the usual, in a data set and in a built-in template.
+OWN_LABELS: Options = {
+    "field": {
+        "type": _field,
+        "action": "append",
+        "metavar": "SPEC",
+        "help": "as in valence=1.00..9.00 or style=direct,indirect; may be repeated",
+    },
+    "polarities": {"type": names, "metavar": "LABELS", "help": "your own, as in 1,2,3,4,5"},
+}
+SYSTEM: Options = {"system": {"metavar": "FILE", "help": "a system prompt"}}
 _TEMPLATE: Options = {
+    **OWN_LABELS,
+    **SYSTEM,
     "order": {"help": "of the elements, as in OACS"},
     "prompt": {"help": "replace the template's, as in 'acos : {text} [A] [O] [S] [C]'"},
     "instruction": {"metavar": "FILE", "help": "llm: replace the instruction"},
@@ -112,8 +134,18 @@ def add_group(parser: ArgumentParser, title: str, options: Options) -> None:
         group.add_argument(_flag(name), **settings)
 
 
-def labelled_data(arguments: Namespace, path: str) -> list[Example]:
-    return read_dataset(path, **given_of(arguments, INPUT))
+def labelled_data(
+    arguments: Namespace, path: str, template: Template | None = None
+) -> list[Example]:
+    """Read with the fields and polarities of `template`, or else with those of the flags."""
+    own = _own_labels(arguments)
+    if template:
+        own = {"fields": template.fields, "polarities": list(template.polarity_words)}
+    return read_dataset(path, **given_of(arguments, INPUT), **own)
+
+
+def _own_labels(arguments: Namespace) -> dict[str, Any]:
+    return {"fields": dict(arguments.field or ()), "polarities": arguments.polarities}
 
 
 def splits(arguments: Namespace, labelled_texts: Iterable[str] | None) -> bool:
@@ -146,6 +178,8 @@ def with_files_read(settings: dict[str, Any]) -> dict[str, Any]:
     if "categories" in settings:
         lines = read_lines(settings["categories"])
         settings["categories"] = [line.strip() for line in lines if line.strip()]
+    if "system" in settings:
+        settings["system"] = _read_text(settings["system"])
     if settings.get("template", "").endswith(".json"):
         settings["template"] = _read_template(settings["template"])
     return settings
@@ -188,27 +222,33 @@ def refuse_decoding(arguments: Namespace, source: str, but: Iterable[str] = ()) 
         raise ValueError(f"{_flag(min(refused))} does not apply to {source}.")
 
 
-def _adjusted_template(arguments: Namespace) -> absa_engine.Template:
+def _adjusted_template(arguments: Namespace) -> Template:
     if not arguments.template or not arguments.task:
-        raise ValueError(
-            "--order, --prompt, --instruction and --examples need --template and --task."
-        )
+        flags = ", ".join(map(_flag, given_of(arguments, _TEMPLATE)))
+        raise ValueError(f"Options that change a template ({flags}) need --template and --task.")
     if arguments.shots and not arguments.examples:
         raise ValueError("--shots needs --examples.")
-    examples = read_dataset(arguments.examples) if arguments.examples else []
+    own = _own_labels(arguments)
+    examples = read_dataset(arguments.examples, **own) if arguments.examples else []
     return get_template(
         arguments.template,
         arguments.task,
         arguments.order,
         prompt=arguments.prompt,
-        instruction="\n".join(read_lines(arguments.instruction)) if arguments.instruction else None,
+        instruction=_read_text(arguments.instruction) if arguments.instruction else None,
         examples=examples[: arguments.shots or _SHOTS],
+        system=_read_text(arguments.system) if arguments.system else "",
+        **own,
     )
+
+
+def _read_text(path: str) -> str:
+    return "\n".join(read_lines(path))
 
 
 def _read_template(path: str) -> Any:
     try:
-        return json.loads("\n".join(read_lines(path)))
+        return json.loads(_read_text(path))
     except json.JSONDecodeError as error:
         raise ValueError(f"{path} is not valid JSON: {error}.") from None
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import absa_engine
 from absa_engine.cli import options
-from absa_engine.data import is_dataset, read_dataset, read_texts
+from absa_engine.data import is_dataset, read_texts
 from absa_engine.data.destination import atomic_write, check_output
 
 _FORMS = {"json": "the figures", "perfetto": "a trace for Perfetto", "html": "a report"}
@@ -30,8 +30,12 @@ def run(arguments: Namespace) -> None:
     for path in outputs.values():
         check_output(path, overwrite=arguments.overwrite)
     reading = options.given_of(arguments, options.INPUT)
-    read = read_dataset if is_dataset(arguments.file, **reading) else read_texts
-    inputs: list[Any] = read(arguments.file, **reading)
+    inputs: list[Any]
+    if is_dataset(arguments.file, **reading):
+        template = options.checkpoint_config(arguments).template
+        inputs = options.labelled_data(arguments, arguments.file, template)
+    else:
+        inputs = read_texts(arguments.file, **reading)
     first, decoding = inputs[: arguments.first], options.decoding_arguments(arguments)
     engine = options.load_engine(arguments)
     report = absa_engine.profile(

@@ -5,6 +5,8 @@ from functools import partial
 
 from absa_engine.cli import options
 from absa_engine.cli.options import COUNT, Options
+from absa_engine.grammar.config import resolve_template
+from absa_engine.schema import fields_of
 from absa_engine.training import recipes
 
 
@@ -35,6 +37,8 @@ RECIPE: Options = {
 _DATA: Options = {
     "task": {"help": f"{options.MODEL['task']['help']} (default: that of the labels)"},
     "categories": {"metavar": "FILE", "help": "one a line (default: those of the labels)"},
+    "polarities": options.OWN_LABELS["polarities"],
+    **options.SYSTEM,
     "normalisation": options.MODEL["normalisation"],
     "views": {"type": _views, "help": "train on several orders: a count, or as in AOCS,OACS"},
     "language": {"help": "mBART: of the texts, as in fr or fr_XX"},
@@ -47,15 +51,25 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="file", help="labelled training data")
     parser.add_argument("--dev", metavar="FILE", help="default: a tenth of the training data")
     parser.add_argument("--output", required=True, metavar="FOLDER", help="for the trained model")
-    options.add_group(parser, "data", _DATA | options.INPUT)
+    options.add_group(parser, "data", _DATA | options.OWN_LABELS | options.INPUT)
     options.add_group(parser, "recipe", RECIPE)
 
 
 def run(arguments: Namespace) -> None:
-    read = partial(options.labelled_data, arguments)
+    settings = options.with_files_read(options.given_of(arguments, _DATA | RECIPE))
+    own_template = None
+    if not isinstance(settings.get("template", ""), str):
+        if arguments.field:
+            raise ValueError("--field is for a built-in template. Put the field in your own.")
+        own_template = resolve_template(settings["template"], arguments.task)
+    read = partial(options.labelled_data, arguments, template=own_template)
     examples = [example for file in arguments.files for example in read(file)]
     dev = read(arguments.dev) if arguments.dev else None
-    settings = options.with_files_read(options.given_of(arguments, _DATA | RECIPE))
+    if unread := dict(arguments.field or ()).keys() - fields_of(examples).keys():
+        raise ValueError(
+            f"The labels have no field {min(unread)!r}. It needs a key or a column of that name, "
+            "or the end of each tuple, with values that --field allows."
+        )
     from absa_engine.models.checkpoint import silence_loading
     from absa_engine.training.fine_tuning import train
 

@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,10 @@ from absa_engine.backends.devices import trainer_arguments
 from absa_engine.engine import Engine
 from absa_engine.generate.rows import IGNORED
 from absa_engine.grammar.config import Config
-from absa_engine.grammar.templates import Order
+from absa_engine.grammar.templates import Order, as_settings
 from absa_engine.input_checks import checked_texts
 from absa_engine.integrations.callback import ScoreCallback
-from absa_engine.schema import Example
+from absa_engine.schema import Example, field_values
 from absa_engine.training import corpus
 from absa_engine.training.features import Features, collate, features, length
 from absa_engine.training.length_grouping import LengthGroupedTrainer
@@ -60,6 +61,8 @@ def train(
     recipe: str | Recipe = "default",
     task: str | None = None,
     categories: Sequence[str] | None = None,
+    polarities: Sequence[str] | None = None,
+    system: str = "",
     normalisation: Sequence[str] = (),
     views: int | Sequence[Order] = 1,
     language: str | None = None,
@@ -80,14 +83,27 @@ def train(
         raise ValueError("The training data and the dev data must each hold a sentence.")
     checked_texts(example.text for example in (*training, *dev))
     config = corpus.config_for(
-        training, dev, recipe.template, task, categories, normalisation, views, language
+        training,
+        dev,
+        recipe.template,
+        task,
+        categories,
+        normalisation,
+        views,
+        language,
+        polarities,
+        system,
     )
     _report_unwritable(training, config)
-    data = hashlib.sha256(repr((training, dev)).encode()).hexdigest()
-    settings = asdict(recipe) | asdict(config) | {"data": data, "seed": seed, "language": language}
+    data = _digest(training, dev, config)
+    settings = (
+        as_settings(recipe)
+        | as_settings(config)
+        | {"data": data, "seed": seed, "language": language}
+    )
     folder.check(settings)
 
-    arguments = _arguments(recipe, folder, seed, device, progress)
+    arguments = _arguments(recipe, config, folder, seed, device, progress)
     set_seed(seed)  # before the adapters draw their first weights
     model, tokenizer = load_trainable(recipe, arguments.device)
     engine = Engine(model, tokenizer, **vars(config))
@@ -120,7 +136,12 @@ def train(
     if trainer.is_world_process_zero():
         model.save_pretrained(folder.path)
         tokenizer.save_pretrained(folder.path)
-        report = {"recipe": asdict(recipe), "seed": seed, **decoding, "kept_epoch": best.number}
+        report = {
+            "recipe": as_settings(recipe),
+            "seed": seed,
+            **decoding,
+            "kept_epoch": best.number,
+        }
         folder.finish(config, report | {"epochs": list(map(asdict, epochs.values()))})
     return Training(folder.path, config, list(epochs.values()), best)
 
@@ -136,10 +157,20 @@ class _EpochClock(TrainerCallback):
         state.log_history.append({"step": state.global_step, "seconds": seconds})
 
 
+def _digest(training: list[Example], dev: list[Example], config: Config) -> str:
+    """Of the data, which must be the same to resume a run. A tuple's repr lacks its fields."""
+    fields = config.template.fields
+    values = (field_values(t, fields).values() for e in training + dev for t in e.tuples)
+    written = repr((training, dev)) + "".join(map(repr, chain(*values)))
+    return hashlib.sha256(written.encode()).hexdigest()
+
+
 def _arguments(
-    recipe: Recipe, folder: RunFolder, seed: int, device: str | None, progress: bool
+    recipe: Recipe, config: Config, folder: RunFolder, seed: int, device: str | None, progress: bool
 ) -> TrainingArguments:
     selects = recipe.select_by != "last"
+    by_numbers = recipe.select_by == "f1" and config.template.numbers
+    metric = "continuous_f1" if by_numbers else recipe.select_by
     constant_with_warmup = recipe.schedule == "constant" and recipe.warmup
     return TrainingArguments(
         output_dir=str(folder.checkpoints),
@@ -158,7 +189,7 @@ def _arguments(
         save_strategy="epoch",
         save_total_limit=1,  # and the best
         load_best_model_at_end=selects,
-        metric_for_best_model=recipe.select_by if selects else None,
+        metric_for_best_model=metric if selects else None,
         label_names=["labels"],
         remove_unused_columns=False,
         seed=seed,
@@ -172,7 +203,9 @@ def _features(
     engine: Engine, examples: Sequence[Example], orders: Sequence[Order], language: str | None
 ) -> list[Features]:
     if not (usable := corpus.teachable(examples, engine.config.template)):
-        raise ValueError("The template can write none of the labels. Check the task.")
+        raise ValueError(
+            "The template can write none of the labels. Check its task and polarities."
+        )
     runtime = engine.runtime
     shared = runtime.conventions, language, runtime.max_positions
     grammars = map(runtime.grammar.reordered, orders)
@@ -185,7 +218,8 @@ def _report_unwritable(examples: Sequence[Example], config: Config) -> None:
         label = lost[0]
         warnings.warn(
             f"The template cannot write {len(lost)} of the training tuples, which are left out. "
-            f"The first is {(label.aspect, label.category, label.opinion, label.polarity)}.",
+            f"The first is {(label.aspect, label.category, label.opinion, label.polarity)}. "
+            "To learn other polarities, list them all in polarities= or --polarities.",
             stacklevel=3,
         )
 
