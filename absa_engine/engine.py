@@ -160,7 +160,8 @@ class Engine:
         prompts_in = partial(self.runtime.prompts, asked, options=options, language=language)
         decoded = self.runtime.run(strategy, options, prompts_in, progress)
         answers = dict(zip(asked, map(filtered, decoded), strict=True))
-        blank = Prediction("", [], self.config.template.elements)
+        template = self.config.template
+        blank = Prediction("", [], template.elements, fields=template.fields)
         return [
             splitting.joined(text, {at: answers.get(part, blank) for at, part in parts.items()})
             for text, parts in zip(texts, parts_by_text, strict=True)

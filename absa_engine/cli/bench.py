@@ -35,7 +35,8 @@ def run(arguments: Namespace, peers: Sequence[Contender] = ()) -> None:
     from absa_engine.benchmarking.contenders import load_engine, load_generate
     from absa_engine.core.request import BATCH_SIZE
 
-    examples = options.labelled_data(arguments, arguments.file)[: arguments.first]
+    template = options.checkpoint_config(arguments).template
+    examples = options.labelled_data(arguments, arguments.file, template)[: arguments.first]
     if arguments.strategies:
         _compare_strategies(arguments, examples)
         return

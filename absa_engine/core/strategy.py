@@ -78,7 +78,7 @@ class Context(NamedTuple):
     def _halt_if_repeating(self, lane: Lane) -> None:
         if self.is_constrained:
             whole = by_tuple(self.reader.fields(lane.tokens))[:-1]
-            tuples = [tuple(field.spelling for field in fields) for fields in whole]
+            tuples = [tuple(f.spelling for f in fields if not f.is_number) for fields in whole]
             lane.halted = bool(tuples) and set(tuples) == set(tuples[:-_REPEATS_THAT_END])
 
 
