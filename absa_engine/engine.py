@@ -250,6 +250,10 @@ class Engine:
         prompts = self.runtime.prompts(checked_texts(texts), None, Options(constraint), language)
         return ConstraintProcessor(prompts, constraint)
 
+    def forget_answers(self) -> None:
+        """Drafts outside `spans` learn from earlier calls. Call this before timing a text again."""
+        self.model_runtime.loop.memory.clear()
+
     def rank_orders(
         self, examples: Iterable[Example], *, language: str | None = None, progress: bool = False
     ) -> list[tuple[tuple[str, ...], float]]:

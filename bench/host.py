@@ -14,6 +14,8 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from statistics import median
 
+from paired import seconds_of
+
 from absa_engine import read_texts
 from absa_engine.backends.devices import synchronize
 from absa_engine.cli import options
@@ -34,12 +36,6 @@ class ForwardTimer(Trace):
         yield
         synchronize()
         self.seconds += time.perf_counter() - start
-
-
-def seconds_of(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def main() -> None:

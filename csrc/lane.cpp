@@ -6,7 +6,9 @@
 namespace absa {
 namespace {
 constexpr int kNone = Automaton::kNone;
-}
+// An unconstrained token needs a whole row of logits, which nearly doubles a small model's work.
+constexpr double kFreeTokenCost = 2;
+}  // namespace
 
 Lane::Lane(Prompt prompt, int limit)
     : limit(limit), prompt_(std::make_shared<Prompt>(std::move(prompt))) {
@@ -98,7 +100,8 @@ void Lane::draft(double tokens_saved_per_hit) {
       chance *= guess.chance;
       last_guess = length();
     }
-    const int cost = length() + 1 - last_guess;
+    const double cost =
+        (length() + 1 - last_guess) * (automaton().is_free(states_.back()) ? kFreeTokenCost : 1);
     if ((1 - chance) * cost > chance * tokens_saved_per_hit) return forget(last_guess);
     if (automaton().advance(states_.back(), guess.token) == Automaton::kFinished) return;
     push(guess.token);

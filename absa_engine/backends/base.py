@@ -56,6 +56,7 @@ class Backend:
     costs = Costs(lane=0.7, step=32, prefill_tokens=768)
     cache_class = KVCache
     default_dtype: torch.dtype | None = torch.float32  # None is the checkpoint's own
+    copies_norms = True  # so a live model's backbone is built again for each call
     has_int8 = False  # otherwise bitsandbytes quantises the model as it is loaded
     _keys_per_group = math.inf
 

@@ -54,7 +54,16 @@ class Setup:
 def load_engine(setup: Setup) -> Extract:
     silence_loading()
     engine, decoding = Engine.from_pretrained(**setup.loading), {"split": False, **setup.decoding}
-    return lambda texts, size: engine.extract(texts, batch_size=size, **decoding)
+    answered: set[str] = set()
+
+    def extract(texts: Sequence[str], size: int) -> list[Prediction]:
+        if not answered.isdisjoint(texts):
+            answered.clear()
+            engine.forget_answers()
+        answered.update(texts)
+        return engine.extract(texts, batch_size=size, **decoding)
+
+    return extract
 
 
 def load_generate(setup: Setup) -> Extract:

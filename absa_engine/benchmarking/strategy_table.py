@@ -52,6 +52,7 @@ def compare_strategies(engine: Engine, examples: Sequence[Example], **options: A
     rows = range(len(methods))
     trials = [(seed, row) for seed in range(SEEDS) for row in rows if seed < methods[row].runs]
     for seed, row in tqdm(trials, unit="run"):
+        engine.forget_answers()
         start = time.perf_counter()
         predictions = engine.extract(texts, seed=seed, **options | methods[row].options)
         seconds = 100 * (time.perf_counter() - start) / len(texts)

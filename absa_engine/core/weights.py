@@ -10,10 +10,11 @@ from absa_engine import backends
 from absa_engine.backends.base import Backend, Weights
 from absa_engine.backends.linear import is_plain_lora
 from absa_engine.core.runner import Runner
+from absa_engine.models.deviations import deviation
 from absa_engine.models.families import build_backbone
 from absa_engine.models.generic import GenericModel
 from absa_engine.models.sharding import input_device, is_sharded, reshard
-from absa_engine.models.wrappers import unwrap, without_dropout
+from absa_engine.models.wrappers import all_modules, unwrap, without_dropout
 
 
 class FrozenWeights:
@@ -47,7 +48,7 @@ class LiveWeights:
             try:
                 yield
             finally:
-                if is_sharded(self.model):
+                if not self._has_our_forward() and is_sharded(self.model):
                     self._wait_for_ranks()
 
     def current_runner(self) -> Runner:
@@ -55,6 +56,9 @@ class LiveWeights:
         runner, layout = self._runner, _layout(self.model)
         if runner is None or layout != self._layout:
             self._runner = runner = None  # so that two sets of graphs are never held at once
+        elif self._is_up_to_date(runner):
+            runner.cache.slots.forget_prefix()
+            return runner
         backbone = build_backbone(self.model, runner.model.backend if runner else self._backend())
         if runner is None or type(backbone) is not type(runner.model):
             runner = Runner(backbone)
@@ -66,13 +70,21 @@ class LiveWeights:
 
     def release(self) -> None:
         """Give the cache's memory back. Only graphs are worth keeping."""
-        if self._graphs and self._runner and not isinstance(self._runner.model, GenericModel):
+        if self._graphs and self._runner and self._has_our_forward():
             self._runner.cache.shrink()
         else:
             self._runner = None
 
     def frozen(self, weights: Weights) -> FrozenWeights:
         return FrozenWeights(Runner(build_backbone(self.model, self._backend(weights))))
+
+    def _has_our_forward(self) -> bool:
+        return self._runner is not None and not isinstance(self._runner.model, GenericModel)
+
+    def _is_up_to_date(self, runner: Runner) -> bool:
+        """Building a large model's backbone again would take as long as a GPU takes to decode."""
+        may_be = self._has_our_forward() and not runner.model.backend.copies_norms
+        return may_be and not deviation(unwrap(self.model))
 
     def _wait_for_ranks(self) -> None:
         runner = self._runner or self.current_runner()
@@ -83,7 +95,7 @@ class LiveWeights:
 
     def _backend(self, weights: Weights = "live") -> Backend:
         model = unwrap(self.model)
-        graphs = self._graphs and all(map(_can_be_captured, model.modules()))
+        graphs = self._graphs and all(map(_can_be_captured, all_modules(model)))
         device = input_device(model)
         return backends.backend_class(device)(device, weights, graphs=graphs)
 
@@ -94,7 +106,7 @@ def _layout(model: Any) -> list[object]:
     device = input_device(model)
     autocasts = backends.backend_class(device).follows_autocast(device)
     layout: list[object] = [repr(vars(model.config)), autocasts]
-    for module in model.modules():
+    for module in all_modules(model):
         layout.append(type(module))
         if hasattr(type(module), "active_adapters") and is_plain_lora(module):
             layout.append((*module.active_adapters, *module.scaling.items()))

@@ -16,7 +16,7 @@ import torch
 from torch import nn
 from torch.nn.modules import module as torch_module
 
-from absa_engine.models.wrappers import other_peft_methods
+from absa_engine.models.wrappers import all_modules, other_peft_methods
 
 _LIBRARIES = ("torch", "transformers", "peft", "accelerate", "bitsandbytes", "kernels")
 # The other kinds change their frequencies with the length of the sequence.
@@ -102,14 +102,18 @@ def _in_code(model: Any) -> Iterator[str]:
         if not all(_package(layer) in _LIBRARIES for layer in _wrapped(helpers[name])):
             yield f"{name} is patched"
     classes = set()
-    for name, module in model.named_modules():
+    for module in all_modules(model):
         hooks = *module._forward_hooks.values(), *module._forward_pre_hooks.values()
         if hooks and not all(map(_is_idle, hooks)):
-            yield f"{name or 'it'} has a forward hook"
+            yield f"{_name_of(module, model)} has a forward hook"
         if "forward" in vars(module) or type(module) not in classes:
             classes.add(type(module))
             if not _has_stock_forward(module):
-                yield f"{name or 'it'} has a patched forward"
+                yield f"{_name_of(module, model)} has a patched forward"
+
+
+def _name_of(module: nn.Module, model: nn.Module) -> str:
+    return next(name for name, one in model.named_modules() if one is module) or "it"
 
 
 def _is_idle(hook: Any) -> bool:

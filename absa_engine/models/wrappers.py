@@ -42,6 +42,17 @@ def module_to_call(model: Any) -> Any:
     return outer[-1] if outer and other_peft_methods(outer[-1]) else inner
 
 
+def all_modules(model: torch.nn.Module) -> list[torch.nn.Module]:
+    """As `modules()`, but quicker. A live model is walked several times for each call."""
+    found, seen = [model], {model}
+    for module in found:
+        for child in module._modules.values():
+            if child is not None and child not in seen:
+                seen.add(child)
+                found.append(child)
+    return found
+
+
 def other_peft_methods(model: Any) -> list[str]:
     """The model's PEFT methods that we neither merge nor support in our forward."""
     configs = getattr(model, "peft_config", {}).values()
@@ -81,7 +92,7 @@ def without_dropout(model: torch.nn.Module) -> Iterator[None]:
     """Put modules in eval mode, and restore each one's mode afterwards."""
     training = [
         module
-        for module in model.modules()
+        for module in all_modules(model)
         # In evaluation mode, bitsandbytes repacks a CPU layer's weights for good.
         if module.training and not type(module).__module__.startswith("bitsandbytes")
     ]

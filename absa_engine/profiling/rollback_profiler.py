@@ -55,6 +55,7 @@ def profile(
     options = {"min_confidence": 0.0, "split": False} | options
 
     def run(strategy: Any, **more: Any) -> tuple[float, list[Prediction]]:
+        engine.forget_answers()
         start = time.perf_counter()
         predictions = engine.extract(texts, strategy=strategy, **options, **more)
         return time.perf_counter() - start, predictions

@@ -74,6 +74,7 @@ class TritonBackend(CudaBackend):
     """Its norms read their weights where they lie, so a graph sees an optimiser's updates."""
 
     cache_class = tiles.AddressedCache
+    copies_norms = False
 
     def __init__(self, device: torch.device, weights: Weights, *, graphs: bool = False) -> None:
         from absa_engine.kernels import triton_layers, triton_select
