@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from absa_engine import detection
 from absa_engine.backends import backend_class
 from absa_engine.backends.devices import resolve_device
 from absa_engine.core.request import BATCH_SIZE, MAX_NEW_TOKENS, Options
@@ -117,13 +118,22 @@ class Engine:
         """Load a folder or a Hub id, or without one the embedded default model.
 
         `settings` are the constructor's. The checkpoint's absa_engine.json fills in the rest.
+        Where neither names a template, the model's own answers show which one it writes.
         """
         checkpoint = Checkpoint(model)
-        config = Config.load(checkpoint.file(CONFIG_NAME), **settings)
+        file, is_named = checkpoint.file(CONFIG_NAME), settings.get("template") is not None
+        config = Config.load(file, **settings) if file or is_named else None
         backend_int8 = quantize == "int8" and backend_class(resolve_device(device)).has_int8
         weights = checkpoint.load_model(device, dtype, None if backend_int8 else quantize)
-        tokenizer, stored = checkpoint.tokenizer, vars(config)
+        tokenizer = checkpoint.tokenizer
+        if config is None:
+            hints = settings.get("task"), settings.get("categories")
+            found = detection.detect_template(weights, tokenizer, *hints)
+            config = Config.load(None, **settings | {"template": found})
+        stored = vars(config)
         engine = cls(weights, tokenizer, graphs=graphs, max_cache_tokens=max_cache_tokens, **stored)
+        if is_named:
+            engine.check_template()
         engine.runtime.freeze("int8" if backend_int8 else "frozen")
         return engine
 
@@ -249,6 +259,10 @@ class Engine:
         """The constraint by itself, for `model.generate` on the prompts of these texts."""
         prompts = self.runtime.prompts(checked_texts(texts), None, Options(constraint), language)
         return ConstraintProcessor(prompts, constraint)
+
+    def check_template(self) -> None:
+        """Warn if the model plainly does not write the template. This decodes a few sentences."""
+        detection.warn_if_foreign(self.runtime)
 
     def forget_answers(self) -> None:
         """Drafts outside `spans` learn from earlier calls. Call this before timing a text again."""

@@ -86,7 +86,7 @@ def main() -> None:
         inputs = tokenizer(prompts, padding=True, padding_side=side, return_tensors="pt")
         torch.manual_seed(len(written))
         output = route(batch, **inputs.to(model.device), **fixed, **SEARCHES[search])
-        written += getattr(output, "sequences", output).tolist()
+        written += (output if torch.is_tensor(output) else output.sequences).tolist()
 
     rows = []
     for search in arguments.searches:

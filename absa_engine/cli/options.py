@@ -171,7 +171,22 @@ def loading_arguments(arguments: Namespace) -> dict[str, Any]:
     settings = with_files_read(given_of(arguments, MODEL))
     if given_of(arguments, _TEMPLATE):
         settings["template"] = _adjusted_template(arguments)
+    elif arguments.model and not arguments.template:
+        settings |= _detected_template(arguments, settings)
     return settings
+
+
+def _detected_template(arguments: Namespace, settings: dict[str, Any]) -> dict[str, Any]:
+    """Commands need the template before the engine, so the model is loaded once for this alone."""
+    from absa_engine.models.checkpoint import Checkpoint, silence_loading
+
+    if "detected" not in arguments:
+        arguments.detected = {}
+        if not Checkpoint(arguments.model).file(CONFIG_NAME):
+            silence_loading()
+            engine = absa_engine.Engine.from_pretrained(**settings)
+            arguments.detected = {"template": engine.config.template}
+    return arguments.detected
 
 
 def with_files_read(settings: dict[str, Any]) -> dict[str, Any]:

@@ -111,7 +111,7 @@ def _layout(model: Any) -> list[object]:
         if hasattr(type(module), "active_adapters") and is_plain_lora(module):
             layout.append((*module.active_adapters, *module.scaling.items()))
         for weight in (*module._parameters.values(), *module._buffers.values()):
-            if type(weight) in (torch.nn.Parameter, torch.Tensor):
+            if weight is not None and type(weight) in (torch.nn.Parameter, torch.Tensor):
                 layout.append((weight.data_ptr(), weight.dtype, weight.shape))
     return layout
 

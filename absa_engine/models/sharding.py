@@ -35,7 +35,7 @@ def reshard(model: nn.Module) -> None:
     """FSDP keeps its root's weights gathered for a backward pass, which decoding does not make."""
     for module in all_modules(model):
         if hasattr(type(module), "reshard"):
-            module.reshard()  # type: ignore[operator]
+            module.reshard()
 
 
 def _is_offloaded(module: nn.Module) -> bool:

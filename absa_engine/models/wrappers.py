@@ -42,7 +42,7 @@ def module_to_call(model: Any) -> Any:
     return outer[-1] if outer and other_peft_methods(outer[-1]) else inner
 
 
-def all_modules(model: torch.nn.Module) -> list[torch.nn.Module]:
+def all_modules(model: torch.nn.Module) -> list[Any]:
     """As `modules()`, but quicker. A live model is walked several times for each call."""
     found, seen = [model], {model}
     for module in found:

@@ -182,3 +182,13 @@ def test_two_thousand_sentences_need_few_graphs(assets, name, monkeypatch):
     assert sum(one.rollbacks for one in found) > 200
     assert graphs.forwards["captured"] == len(graphs.captured) <= 24
     assert graphs.forwards["replayed"] > graphs.forwards.total() / 2
+
+
+@pytest.mark.parametrize("name", CHECKPOINTS)
+def test_the_template_is_found_and_a_wrong_one_noticed(assets, name):
+    folder, config = assets / "checkpoints" / name, load(assets, name)[0].config
+    with pytest.warns(UserWarning, match="No template was given"):
+        found = Engine.from_pretrained(folder, categories=config.categories)
+    assert found.config.template == config.template
+    with pytest.warns(UserWarning, match="does not seem to write"):
+        Engine.from_pretrained(folder, template="gas", task="aste")
