@@ -1,8 +1,7 @@
-"""The GPU tests and benchmarks. Nothing is downloaded, and each stage runs in its own process.
+"""Whether the engine is right and fast on this GPU, offline and in under 8 minutes.
 
-The shapes have random weights and a tokenizer that is trained on the spot. Each engine's tokens are
-first checked against the model's own forward, with nothing forced. In the timings, every contender
-computes its logits as usual, and is then made to write the same answers, as long as real ones.
+First `absa-engine check`. Then timings, each shape in its own process, with random weights that
+are checked against the model's own forward and then made to answer as trained ones do.
 A checkpoint of your own writes what it likes, and is scored.
 """
 
@@ -12,51 +11,65 @@ import subprocess
 import sys
 import time
 from argparse import ArgumentParser, Namespace
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from operator import truediv
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import Any
+from unittest.mock import patch
 
 import torch
+from paired import in_turns
 from random_workload import SHAPES, RandomWorkload
 from workload import Contender, Workload
 
-from absa_engine import Hybrid, metrics
-from absa_engine.backends import backend_class
+from absa_engine import Hybrid, Prediction, metrics
+from absa_engine.backends import TritonBackend, backend_class
+from absa_engine.backends.cuda.graphs import Graphs
+from absa_engine.core.runner import Runner
 from absa_engine.kernels import Edges
 
 ROOT = Path(__file__).parents[1]
-TESTS = ("tests/kernels", "tests/backends/test_cuda.py")
-STAGES = ("tests", "kernel", *SHAPES)
-STAGE_SECONDS = 470
+_CLI = "from absa_engine.cli.main import main"
+COMMANDS = {
+    "check": ["-c", f"{_CLI}; exit(main(['check', '--graphs']))"],
+    "tests": ["-m", "pytest", "-q", "tests/kernels", "tests/backends/test_cuda.py"],
+}
+STAGES = ("check", "kernel", *SHAPES)
+SECONDS = 470  # for all stages. One that runs past its share of what is left is stopped.
 ALLOWED, TOP = 200, 2
-FEW_TEXTS, TRAINER_BATCH = 16, 8
+TEXTS, FEW_TEXTS, TRAINER_BATCH = 100, 16, 8
 
 Row = dict[str, Any]
 
 
-def seconds_of(work: Callable[[], object], device: torch.device, calls: int = 1) -> float:
-    start = time.perf_counter()
-    for _ in range(calls):
-        work()
-    torch.get_device_module(device).synchronize()
-    return (time.perf_counter() - start) / calls
-
-
-def in_turns(
-    contenders: Mapping[str, Callable[[], object]],
-    device: torch.device,
-    rounds: int,
-    calls: int = 1,
+def repeated(
+    contenders: Mapping[str, Callable[[], object]], rounds: int, calls: int = 1
 ) -> dict[str, list[float]]:
     """Seconds in each round, after one in which kernels compile and graphs are captured."""
-    timed = [
-        {name: seconds_of(work, device, calls) for name, work in contenders.items()}
-        for _ in range(1 + rounds)
-    ]
-    return {name: [times[name] for times in timed[1:]] for name in contenders}
+    ignoring_input = {name: lambda _, work=work: work() for name, work in contenders.items()}
+    return in_turns(ignoring_input, range(1 + rounds), calls)
+
+
+def counted(work: Contender) -> tuple[list[Prediction], Row]:
+    """What noise cannot move: how much each step of a lane yields, and how forwards ran."""
+    lanes, step, forwards = list[int](), Runner.step, dict[Graphs, Counter[str]]()
+
+    def counting(runner: Runner, groups: Mapping[Any, list[Any]], *rest: Any) -> None:
+        lanes.append(sum(map(len, groups.values())))
+        if isinstance(backend := runner.model.backend, TritonBackend):
+            forwards.setdefault(backend.graphs, backend.graphs.forwards.copy())
+        step(runner, groups, *rest)
+
+    with patch.object(Runner, "step", counting):
+        found = work()
+    if not lanes:
+        return found, {}
+    row = {"steps": len(lanes), "tokens a step": sum(len(p.token_ids) for p in found) / sum(lanes)}
+    row |= {"rollbacks a text": fmean(prediction.rollbacks for prediction in found)}
+    return found, row | sum((g.forwards - before for g, before in forwards.items()), Counter[str]())
 
 
 def host_share(work: Contender, seconds: float) -> float:
@@ -87,7 +100,7 @@ def kernel(device: torch.device, tiny: bool) -> Iterator[Row]:
         torch.testing.assert_close(
             (found.entropy, logits.gather(1, found.columns)), theirs(), atol=1e-3, rtol=1e-3
         )
-        seconds = in_turns({"ours": ours, "torch": theirs}, device, 5, calls=20)
+        seconds = repeated({"ours": ours, "torch": theirs}, 5, calls=20)
         fused, ratio = median(seconds["ours"]), median(map(truediv, *reversed(seconds.values())))
         size = {"rows": rows, "vocabulary": vocabulary, "microseconds": 1e6 * fused}
         yield size | {"torch / ours": ratio, "GB/s": logits.nbytes / fused / 1e9}
@@ -97,12 +110,15 @@ def compared(
     setting: str, contenders: Mapping[str, Contender], workload: Workload, rounds: int
 ) -> Iterator[Row]:
     """Each contender's time, and its ratio to the first one's, round by round."""
-    seconds = in_turns(contenders, workload.model.device, rounds)
+    seconds = repeated(contenders, rounds)
     for name, times in seconds.items():
-        ratios, found = list(map(truediv, times, seconds["engine"])), contenders[name]()
+        ratios, (found, counts) = (
+            list(map(truediv, times, seconds["engine"])),
+            counted(contenders[name]),
+        )
         row = {"setting": setting, "contender": name, "s per 100": 100 * median(times) / len(found)}
-        row |= {"ratio": median(ratios), "least": min(ratios), "most": max(ratios)}
-        if name == "engine" and workload.model.device.type == "cuda":
+        row |= {"ratio": median(ratios), "least": min(ratios), "most": max(ratios)} | counts
+        if counts and workload.model.device.type == "cuda":
             row["host share"] = host_share(contenders[name], median(times))
         if not isinstance(workload, RandomWorkload):
             row["F1"] = metrics.score(found, [workload.gold[p.text] for p in found]).f1
@@ -110,32 +126,38 @@ def compared(
 
 
 def timings(workload: Workload, rounds: int) -> Iterator[Row]:
-    texts, engine, generate = list(workload.gold), workload.with_engine, workload.with_generate
+    """Peers that must compile or convert come last, as they may use up the stage's time."""
+    texts, ours, generate = list(workload.gold), workload.with_engine, workload.with_generate
+    engine = workload.checked(workload.engine(live=False, graphs=True))
+    eager = workload.checked(workload.engine(live=False))
     batched = {
-        "engine": engine(texts),
-        "engine, no graphs": engine(texts, graphs=False),
-        "engine, unconstrained": engine(texts, constraint="none"),
+        "engine": ours(engine, texts),
+        "engine, no graphs": ours(eager, texts),
+        "engine, unconstrained": ours(engine, texts, constraint="none"),
+        "engine, Hybrid": ours(engine, texts, strategy=Hybrid()),
         "generate": generate(texts),
-        "generate, compiled": generate(texts, cache_implementation="static"),
     }
-    if not isinstance(workload, RandomWorkload):
-        batched["engine, Hybrid"] = engine(texts, strategy=Hybrid())
     yield from compared("batched", batched, workload, rounds)
-    batched.clear()
+    del batched, eager
 
     few = texts[: FEW_TEXTS // 4]
-    singly = {"engine": engine(few, call_size=1), "generate": generate(few, call_size=1)}
+    singly = {"engine": ours(engine, few, call_size=1), "generate": generate(few, call_size=1)}
     yield from compared("one at a time", singly, workload, rounds)
-    singly.clear()
 
-    workload.add_lora()
-    few = texts[:FEW_TEXTS]
-    live = {
-        "engine": engine(few, live=True, call_size=TRAINER_BATCH),
-        "engine, no graphs": engine(few, live=True, graphs=False, call_size=TRAINER_BATCH),
-        "generate": generate(few, call_size=TRAINER_BATCH),
-    }
-    yield from compared(f"live LoRA, {TRAINER_BATCH} a call", live, workload, rounds)
+    with workload.with_lora():
+        few, size = texts[:FEW_TEXTS], TRAINER_BATCH
+        live = {
+            "engine": ours(workload.checked(workload.engine(graphs=True)), few, call_size=size),
+            "engine, no graphs": ours(workload.checked(workload.engine()), few, call_size=size),
+            "generate": generate(few, call_size=size),
+        }
+        yield from compared(f"live LoRA, {size} a call", live, workload, rounds)
+        del live
+
+    compiled = {"generate, compiled": generate(texts, cache_implementation="static")}
+    yield from compared("batched", {"engine": ours(engine, texts)} | compiled, workload, rounds)
+    if others := workload.other_peers(texts):
+        yield from compared("batched", {"engine": ours(engine, texts)} | others, workload, rounds)
 
 
 def run_stage(stage: str, device: torch.device, arguments: Namespace) -> Iterator[Row]:
@@ -143,19 +165,19 @@ def run_stage(stage: str, device: torch.device, arguments: Namespace) -> Iterato
         return kernel(device, arguments.tiny)
     if stage == "checkpoint":
         folder, data_set = arguments.checkpoint
-        return timings(Workload.load(folder, data_set, device), arguments.rounds)
-    return timings(RandomWorkload(stage, device, arguments.tiny), arguments.rounds)
+        return timings(Workload.load(folder, data_set, device, TEXTS), arguments.rounds)
+    workload = RandomWorkload(stage, device, 2 if arguments.tiny else TEXTS, arguments.tiny)
+    return timings(workload, arguments.rounds)
 
 
-def in_own_process(stage: str) -> bool:
+def in_own_process(stage: str, seconds: float) -> bool:
     """Whether the stage passed."""
-    script = [__file__, *sys.argv[1:], "--only", stage]
-    command = [sys.executable, *(["-m", "pytest", "-q", *TESTS] if stage == "tests" else script)]
+    command = [sys.executable, *COMMANDS.get(stage, [__file__, *sys.argv[1:], "--only", stage])]
     print(f"\n{stage}", flush=True)
     try:
         environment = os.environ | {"HF_HUB_OFFLINE": "1"}
-        folder = ROOT if stage == "tests" else None
-        subprocess.run(command, cwd=folder, env=environment, timeout=STAGE_SECONDS, check=True)
+        folder = ROOT if stage in COMMANDS else None
+        subprocess.run(command, cwd=folder, env=environment, timeout=seconds, check=True)
     except subprocess.SubprocessError as error:
         print(f"{stage} failed: {error}", flush=True)
         return False
@@ -164,7 +186,7 @@ def in_own_process(stage: str) -> bool:
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("stages", nargs="*", help=f"default: {', '.join(STAGES)}")
+    parser.add_argument("stages", nargs="*", help=f"default: {', '.join(STAGES)}; also tests")
     parser.add_argument(
         "--checkpoint",
         nargs=2,
@@ -172,10 +194,11 @@ def main() -> None:
         help="also time a checkpoint that has an absa_engine.json",
     )
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=SECONDS, help="for all stages")
     parser.add_argument("--tiny", action="store_true", help="check this script, on any device")
     parser.add_argument("--only", help="run this stage, in this process")
     arguments = parser.parse_args()
-    if unknown := set(arguments.stages) - set(STAGES):
+    if unknown := set(arguments.stages) - {*STAGES, *COMMANDS}:
         parser.error(f"there is no stage {min(unknown)}")
     if not (torch.cuda.is_available() or arguments.tiny):
         parser.error("there is no GPU")
@@ -187,7 +210,10 @@ def main() -> None:
         return
     print(__doc__, torch.cuda.get_device_name() if device.type == "cuda" else "No GPU", sep="\n")
     stages = [*(arguments.stages or STAGES), *["checkpoint"] * bool(arguments.checkpoint)]
-    raise SystemExit(not all(list(map(in_own_process, stages))))
+    deadline, passed = time.monotonic() + arguments.seconds, []
+    for done, stage in enumerate(stages):
+        passed.append(in_own_process(stage, (deadline - time.monotonic()) / (len(stages) - done)))
+    raise SystemExit(not all(passed))
 
 
 if __name__ == "__main__":

@@ -1,19 +1,26 @@
-"""A model of a real shape with random weights, and made-up reviews with their answers."""
+"""A model of a real shape with random weights, made to answer as a trained one does.
+
+A script that knows the gold answers is decoded first, on the CPU, and each step's choices are kept.
+The timed engine then computes every step in full, and is handed those choices in place of its own.
+So it drafts, misses and rolls back as it would on a trained model.
+"""
 
 import random
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any
+from unittest.mock import patch
 
+import gpu_peers
 import torch
-import transformers
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from workload import Contender, Workload
 
-from absa_engine import Example, Prediction, SentimentTuple, Template, get_template
-from absa_engine._native import Lane
-from absa_engine.core.strategy import Context, Decoding, Strategy
-from absa_engine.schema import POLARITIES
+from absa_engine import Engine, Example, Prediction, SentimentTuple, get_template
+from absa_engine.backends import Backend, backend_class
+from absa_engine.benchmarking import made_up
+from absa_engine.benchmarking.scripted import ScriptedModel
+from absa_engine.grammar.reader import read_answer
 
 _T5 = {"d_model": 768, "d_ff": 3072, "num_layers": 12, "num_heads": 12}
 _MT5 = {"d_model": 1024, "d_kv": 64, "d_ff": 2816, "num_layers": 24, "num_heads": 16}
@@ -25,83 +32,54 @@ SHAPES: dict[str, tuple[str, str, dict[str, Any]]] = {
     "mt5-large": ("mt5", "mvp", _MT5 | {"num_decoder_layers": 24}),
     "llama-2-7b": ("llama", "tree", {}),
 }
-CATEGORIES = [
-    f"{a} {b}" for a in ("food", "drinks", "service") for b in ("quality", "prices", "general")
-]
-
-
-def made_up_examples(count: int) -> list[Example]:
-    """About 15 words and 1.6 tuples a sentence, as in Restaurant-ACOS."""
-    draw = random.Random(0)
-    words = ["".join(draw.choices("aeioulmnrstb", k=draw.randint(2, 7))) for _ in range(600)]
-    examples = []
-    for tuples in draw.choices([1, 2, 3, 5], [62, 24, 11, 3], k=count):
-        sentence = draw.sample(words, draw.randint(4, 14) + 4 * tuples)
-        labels = [
-            SentimentTuple(
-                " ".join(sentence[4 * n : 4 * n + draw.choice([1, 1, 2])]),
-                draw.choice(CATEGORIES),
-                sentence[4 * n + 3],
-                draw.choice(POLARITIES),
-            )
-            for n in range(tuples)
-        ]
-        examples.append(Example(" ".join(sentence) + " .", labels))
-    return examples
-
-
-def trained_tokenizer(examples: Sequence[Example], template: Template) -> Any:
-    backend = Tokenizer(models.BPE())
-    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    backend.decoder = decoders.ByteLevel()
-    trainer = trainers.BpeTrainer(
-        vocab_size=1200,
-        special_tokens=["<pad>", "</s>"],
-        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
-        show_progress=False,
-    )
-    corpus = (template.prompt_for(e.text) + template.target_for(e.tuples) for e in examples)
-    backend.train_from_iterator(corpus, trainer)
-    return transformers.PreTrainedTokenizerFast(
-        tokenizer_object=backend, pad_token="<pad>", eos_token="</s>"
-    )
-
-
-@dataclass(frozen=True)
-class Dictated(Strategy[Prediction]):
-    """Waits for every choice as Greedy does, and then writes the given token."""
-
-    answers: Mapping[str, Sequence[int]]
-
-    def decode(self, context: Context, lane: Lane) -> Decoding[Prediction]:
-        while not lane.stopped:
-            while lane.needs_step:
-                yield [lane]
-            lane.write(self.answers[context.text][lane.position], 0.0)
-        return context.finish(lane)
+_TOKENIZER_SIZE = 1200
+_LONGEST_MATCH = 6
+# Of the gold tuples, by template. These give about the rollbacks of a trained T5 and SmolLM2.
+_DOUBTED_SHARES = {"mvp": 0.45, "tree": 0.8}
 
 
 class RandomWorkload(Workload):
-    def __init__(self, shape: str, device: torch.device, tiny: bool) -> None:
+    def __init__(self, shape: str, device: torch.device, texts: int, tiny: bool) -> None:
         kind, name, sizes = SHAPES[shape]
-        template, examples = get_template(name, "acos"), made_up_examples(2 if tiny else 100)
-        tokens = {"pad_token_id": 0, "eos_token_id": 1, "bos_token_id": None}
-        tokens |= {"decoder_start_token_id": 0} if "t5" in kind else {}
-        config = transformers.AutoConfig.for_model(kind, **tokens, **_TINY if tiny else sizes)
-        auto = transformers.AutoModelForCausalLM
-        if config.is_encoder_decoder:
-            auto = transformers.AutoModelForSeq2SeqLM
-        with device:
-            model = auto.from_config(config, dtype=torch.bfloat16).eval()
-        # Tied to the embedding, a random output layer would only repeat its input.
-        model.lm_head.weight = torch.nn.Parameter(0.02 * torch.randn_like(model.lm_head.weight))
-        settings = {"template": template, "categories": CATEGORIES}
-        super().__init__(model, trained_tokenizer(examples, template), settings, examples)
-        answers = self.grammar.prompter.answers(example.tuples for example in examples)
-        self.answers = dict(zip((example.text for example in examples), answers, strict=True))
+        template, examples = get_template(name, "acos"), made_up.examples(texts)
+        model = made_up.model(kind, device, torch.bfloat16, **_TINY if tiny else sizes)
+        settings = {"template": template, "categories": list(made_up.CATEGORIES)}
+        tokenizer = made_up.tokenizer(examples, template, _TOKENIZER_SIZE)
+        super().__init__(model, tokenizer, settings, examples)
+        answers = self.grammar.prompter.answers
+        self.answers = dict(zip(self.gold, answers(one.tuples for one in examples), strict=True))
+        rivals = answers(_doubted(one, _DOUBTED_SHARES[name]) for one in examples)
+        prompts = map(tuple, self.prompts(list(self.gold)))
+        self._scripts = dict(
+            zip(prompts, zip(self.answers.values(), rivals, strict=True), strict=True)
+        )
+        self._prompt_lengths = sorted(set(map(len, self._scripts)))
 
-    def with_engine(self, texts: Sequence[str], **options: Any) -> Contender:
-        return super().with_engine(texts, strategy=Dictated(self.answers), **options)
+    def with_engine(self, engine: Engine, texts: Sequence[str], **options: Any) -> Contender:
+        kind, choices = backend_class(self.model.device), list[Any]()
+        scripted, backend = self.engine(), Backend(torch.device("cpu"), "frozen")
+        backend.costs, download = kind.costs, backend.download_all
+
+        def keep(tensors: Sequence[torch.Tensor]) -> Any:
+            choices.append(download(tensors))
+            return choices[-1]
+
+        vars(backend)["download_all"] = keep
+        scripted.runtime.loop = ScriptedModel(self._logits, backend).in_a_loop()
+        super().with_engine(scripted, texts, **options)()
+        run, real_download = super().with_engine(engine, texts, **options), kind.download_all
+
+        def replay() -> list[Prediction]:
+            recorded = iter(choices)
+
+            def swapped(backend: Backend, tensors: Sequence[torch.Tensor]) -> Any:
+                real_download(backend, tensors)
+                return next(recorded)
+
+            with patch.object(kind, "download_all", swapped):
+                return run()
+
+        return replay
 
     def generate_batch(self, texts: Sequence[str], limit: int, **options: Any) -> list[list[int]]:
         rows = [torch.tensor(self.answers[text]) for text in texts]
@@ -109,3 +87,57 @@ class RandomWorkload(Workload):
         wanted = iter(steps[..., None])
         dictate = [lambda _, scores: scores.scatter(1, next(wanted), 1e30)]
         return super().generate_batch(texts, len(steps), logits_processor=dictate, **options)
+
+    def other_peers(self, texts: Sequence[str]) -> dict[str, Contender]:
+        """Those that are installed. Each writes as many tokens as the gold answers have."""
+        lengths = [len(self.answers[text]) for text in texts]
+
+        def timed(write: gpu_peers.Write) -> Contender:
+            def run() -> list[Prediction]:
+                if (written := write(self.prompts(texts), lengths)) != lengths:
+                    raise RuntimeError(f"A peer wrote {sum(written)} of {sum(lengths)} tokens.")
+                return [read_answer(self.grammar, text, self.answers[text]) for text in texts]
+
+            return run
+
+        loaders = {"ctranslate2": gpu_peers.ctranslate2, "vllm": gpu_peers.vllm}
+        loaded = {
+            name: load(self.model, self.tokenizer)
+            for name, load in loaders.items()
+            if find_spec(name)
+        }
+        return {name: timed(write) for name, write in loaded.items() if write}
+
+    def _logits(self, source: list[int], read: list[int]) -> torch.Tensor:
+        """Each token of the gold answer, and of its rival, by how well what precedes it matches."""
+        if source:
+            prompt, answer = tuple(source), read[1:]
+        else:
+            heads = (tuple(read[:length]) for length in self._prompt_lengths)
+            prompt = next(head for head in heads if head in self._scripts)
+            answer = read[len(prompt) :]
+        logits = [0.0] * _TOKENIZER_SIZE
+        for handicap, script in zip((0.0, 0.1), self._scripts[prompt], strict=True):
+            for position, token in enumerate(script):
+                nearness = 1 / (1 + abs(position - len(answer)) / 4)
+                score = 10 * (1 + _match(script, position, answer) + nearness) - handicap
+                logits[token] = max(logits[token], score)
+        return torch.tensor(logits)
+
+
+def _match(script: Sequence[int], position: int, answer: Sequence[int]) -> int:
+    """How many of the answer's last tokens stand before that position of the script."""
+    most = min(_LONGEST_MATCH, position, len(answer))
+    length = next((n for n in range(most) if script[position - 1 - n] != answer[-1 - n]), most)
+    return _LONGEST_MATCH if length == position == len(answer) else length
+
+
+def _doubted(example: Example, share: float) -> list[SentimentTuple]:
+    """The tuples with some aspects and categories changed, which the script finds as likely."""
+    draw, word = random.Random(example.text), example.text.split()[-2]
+    return [
+        replace(one, aspect=word, category=draw.choice(list(made_up.CATEGORIES)))
+        if draw.random() < share
+        else one
+        for one in example.tuples
+    ]

@@ -69,3 +69,11 @@ def ray_cluster():
     ray.init("local", num_cpus=2, num_gpus=0, _node_ip_address="127.0.0.1", **settings)
     yield
     ray.shutdown()
+
+
+@pytest.fixture(scope="session")
+def assets(request):
+    folder = request.config.getoption("--assets")
+    if not folder or not (folder / "data").is_dir():
+        pytest.fail("These checks need --assets=FOLDER, holding data/ and checkpoints/.")
+    return folder

@@ -5,54 +5,25 @@ from collections import defaultdict
 import numpy as np
 import torch
 
-from absa_engine.backends.cache import KVCache
+from absa_engine.benchmarking.scripted import ScriptedModel
 from absa_engine.core import draws
-from absa_engine.core.runner import Runner
-from absa_engine.core.shared_loop import SharedLoop
-from absa_engine.core.weights import FrozenWeights
-from absa_engine.models.layers import OutputLayer
 from tests import builders, reference
 from tests.sequences import backend
 
 
 class Script:
-    """A backbone that answers each prompt with given probabilities. Its cache holds the tokens
-    themselves, so a wrong slot shows as a wrong history."""
-
-    in_lockstep, max_positions = False, None
-    output_layer = OutputLayer(lambda logits: logits, weights=None)
+    """Answers each prompt with given probabilities."""
 
     def __init__(self, config, end_token, change_logits):
         self.config, self._end_token, self._change_logits = config, end_token, change_logits
-        self.backend = backend()
         self._mass = defaultdict(lambda: defaultdict(lambda: defaultdict(float)))
 
     def add(self, prompt_end, tokens, probability):
         for position, token in enumerate(tokens):
             self._mass[tuple(prompt_end)][tuple(tokens[:position])][token] += probability
 
-    def new_cache(self):
-        return KVCache(1, (), torch.int64, self.backend.device)
-
-    def encode(self, runs, cache):
-        cache.write(0, *self.backend.upload_all([runs.slots, runs.tokens]))
-
-    def forward(self, runs, cache, rows, along):
-        def sequences(slots, counts):
-            return [part.tolist() for part in cache.layers[0][slots].split(counts.tolist())]
-
-        self.encode(runs, cache)
-        own = sequences(runs.key_slots, runs.key_counts)
-        sources = sequences(runs.source_slots, runs.source_counts)
-        logits = []
-        for run, position in zip(
-            runs.lengths.cumsum().searchsorted(rows, "right"), runs.positions[rows], strict=True
-        ):
-            logits.append(self.logits_after(sources[run], own[run][: position + 1]))
-        return torch.stack(logits), self.backend.upload_all(along)
-
-    def logits_after(self, source, sequence):
-        return self.next_logits(source + sequence[bool(source) :])
+    def __call__(self, source, read):
+        return self.next_logits(source + read[bool(source) :])
 
     def next_logits(self, history):
         logits = torch.full((self.config.vocab_size,), -40.0)
@@ -83,19 +54,18 @@ def scripted_engine(answers, family="llama", change_logits=None, by_view=(), **s
         for answer, probability in table.items():
             text = answer if isinstance(answer, str) else grammar.template.target_for(answer)
             script.add(one[-shared:], builders.answer_tokens(vocabulary, text), probability)
-    engine.runtime.loop = SharedLoop(FrozenWeights(Runner(script)))
+    engine.runtime.loop = ScriptedModel(script, backend()).in_a_loop()
     return engine
 
 
 def scripted_like(model):
     """An engine whose every logit comes from a forward of the model without a cache."""
-    engine, script = builders.engine_for(model), Script(model.config, None, None)
-    script.logits_after = lambda source, sequence: (
-        reference.next_logits(model, source, [], sequence)
-        if source
-        else reference.next_logits(model, sequence, [])
-    )
-    engine.runtime.loop = SharedLoop(FrozenWeights(Runner(script)))
+
+    def script(source, read):
+        return reference.next_logits(model, source or read, [], read)
+
+    engine = builders.engine_for(model)
+    engine.runtime.loop = ScriptedModel(script, backend()).in_a_loop()
     return engine
 
 

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from absa_engine.cli import (
     bench,
     calibrate,
+    check,
     compare,
     cross_lingual,
     evaluate,
@@ -27,6 +28,7 @@ _COMMANDS = {
     "train": train,
     "calibrate": calibrate,
     "cross-lingual": cross_lingual,
+    "check": check,
     "bench": bench,
     "profile": profile,
 }
@@ -45,7 +47,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """The exit status is 1 for a job with bad rows, and 2 for an error."""
+    """The exit status is 1 for a job with bad rows or a failed check, and 2 for an error."""
     arguments = build_parser().parse_args(argv)
     try:
         with _reporting():

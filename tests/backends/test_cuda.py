@@ -14,6 +14,7 @@ import torch
 from absa_engine import Beam, Consensus, Engine, Greedy, Hybrid, SelfConsistency, backends
 from absa_engine.backends import linear
 from absa_engine.backends.cuda import graphs
+from absa_engine.cli.main import main
 from absa_engine.core.runner import Runner
 from absa_engine.models.checkpoint import Checkpoint
 from absa_engine.models.transformer import Transformer
@@ -289,3 +290,8 @@ def test_loading_peaks_near_the_size_of_the_weights(tmp_path, quantize):
     before = torch.cuda.memory_allocated()
     Engine.from_pretrained(tmp_path, template="gas", task="e2e", quantize=quantize)
     assert torch.cuda.max_memory_allocated() - before < (0.6 if quantize else 1.2) * stored
+
+
+@needs_gpu
+def test_the_check_command():
+    assert main(["check", "--graphs"]) == 0
