@@ -6,7 +6,7 @@ import torch
 from absa_engine import Hybrid, backends
 from absa_engine.backends.cpu import sparse
 from absa_engine.kernels import Edges
-from absa_engine.models.layers import OutputLayer
+from absa_engine.models.layers import output_layer
 from tests.builders import TEXTS, engine_for, tiny_model
 from tests.models.test_forward import logits_of
 from tests.sequences import backend
@@ -40,7 +40,22 @@ def test_logits_on_edges_equal_the_whole_layer(dtype, own_bias):
     hidden, bias = torch.randn(3, 24, dtype=dtype), torch.randn(50, dtype=dtype)
     edges = Edges(torch.tensor([0, 3, 4, 6]), torch.tensor([3, 8, 49, 49, 8, 20]), 3)
     expected = (layer(hidden) + bias)[[0, 0, 0, 1, 2, 2], edges.columns]
-    torch.testing.assert_close(OutputLayer(backend(), layer, bias)(hidden, edges), expected)
+    whole, weights = output_layer(backend(), layer, bias)
+    torch.testing.assert_close(whole(hidden)[edges.rows(), edges.columns], expected)
+    assert (weights is None) == own_bias
+    if weights:
+        torch.testing.assert_close(backend().select_allowed(hidden, weights, edges, 1)[0], expected)
+
+
+@pytest.mark.parametrize("has_avx2_only", [False, True])
+@pytest.mark.parametrize("shape", [(8, 100), (70, 90)])
+@torch.no_grad()
+def test_live_layers_of_any_shape_on_any_processor(shape, has_avx2_only, monkeypatch):
+    monkeypatch.setattr("absa_engine.backends.cpu.backend._HAS_AVX2_ONLY", has_avx2_only)
+    layer, x = torch.nn.Linear(*shape), torch.randn(5, shape[0])
+    found = backend().linear(layer)(x)
+    torch.testing.assert_close(found, layer(x))
+    assert found.is_contiguous()
 
 
 def without_mkldnn(monkeypatch):

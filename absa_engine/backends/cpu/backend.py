@@ -7,12 +7,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from absa_engine.backends import linear
 from absa_engine.backends.attention import Keys
 from absa_engine.backends.base import Backend, Weights
 from absa_engine.backends.batch import AttentionPlan, Batch, Function, Indices, Runs
 from absa_engine.backends.cache import KVCache
 from absa_engine.backends.cpu import int8, onednn, pairwise, sparse
 from absa_engine.kernels import Edges
+
+_HAS_AVX2_ONLY = torch.backends.cpu.get_cpu_capability() == "AVX2"
+_MOST_LORA_RANK = 64
+_MOST_BLOCK_WIDTH = 16384  # only an output layer is wider
+_MKL_COLUMNS = 16
 
 
 class HugePageCache(KVCache):
@@ -61,11 +67,20 @@ class CpuBackend(Backend):
     def _index(self, values: Indices, padding: int = 0) -> Tensor:
         """oneDNN compiles and keeps half a megabyte for each number of rows, so few may occur."""
         count = len(values)
-        padded = np.full(count + -count % (1 << count.bit_length() // 2), padding, np.int64)
+        multiple = 1 << count.bit_length() // 2
+        if _HAS_AVX2_ONLY and self.weights == "live" and 2 * count > _MKL_COLUMNS:
+            multiple = max(
+                multiple, _MKL_COLUMNS
+            )  # `_weight_first` is slower on 12 rows than on 16
+        padded = np.full(count + -count % multiple, padding, np.int64)
         padded[:count] = values
         return torch.from_numpy(padded)
 
     def _dense(self, weight: Tensor, bias: Tensor | None) -> Function:
+        if min(weight.shape) <= _MOST_LORA_RANK:  # oneDNN takes longer to set such a product up
+            return linear.dense(weight, bias)
+        if _HAS_AVX2_ONLY and weight.dtype == torch.float32:
+            return partial(_weight_first, weight, bias)
         return onednn.dense(weight, bias)
 
     def _packed(self, weight: Tensor, bias: Tensor | None, after: str) -> Function:
@@ -76,3 +91,10 @@ class CpuBackend(Backend):
             by_input = weight.T.contiguous()
             return partial(sparse.product, by_input, onednn.dense(by_input.T, None))
         return onednn.dense(weight, bias, packed=True)
+
+
+def _weight_first(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
+    """Without AVX-512, a product with unpacked weights takes a quarter less time this way round."""
+    dense = onednn.dense if len(weight) > _MOST_BLOCK_WIDTH else linear.dense
+    product = dense(x.float(), None)(weight).T.contiguous()
+    return product if bias is None else product.add_(bias)
