@@ -22,6 +22,8 @@ _Key = tuple[int, Tokens]  # a prompt's number, and an answer so far
 
 _MOST_POSITIONS_AHEAD = 32
 _MOST_LOGITS_AHEAD = 1 << 26  # over all rows
+_LEAST_CHANCE = 0.8
+_ADAPTATION = 0.02
 
 
 class LookAhead:
@@ -30,6 +32,9 @@ class LookAhead:
         self._is_inference = torch.is_inference_mode_enabled()  # as the runner's tensors are
         self._prompt_of_row: list[int] = []
         self._lanes: dict[_Key, Lane] = {}
+        self._ends: Collection[int] = ()
+        self._pad: int | None = None
+        self._hit_rate = 1.0  # how often the search has lately taken the likeliest token
 
     def likeliest(self, prompts: Prompts, ends: Collection[int], limit: int) -> list[list[int]]:
         """Whole greedy answers, for which no logits are kept."""
@@ -44,14 +49,13 @@ class LookAhead:
             following = [lane for lane in following if lane.is_following]
         return [lanes[prompt].tokens for prompt in prompts]
 
-    def start(self, prompts: Prompts) -> None:
+    def start(self, prompts: Prompts, ends: Collection[int], pad: int | None) -> None:
+        self._ends, self._pad = ends, pad
         numbers = {prompt: number for number, prompt in enumerate(dict.fromkeys(prompts))}
         self._prompt_of_row = [numbers[prompt] for prompt in prompts]
         self._lanes = {(n, ()): self._new_lane(*prompt, (), 1) for prompt, n in numbers.items()}
 
-    def logits(
-        self, answers: Sequence[Tokens | None], ends: Collection[int], pad: int | None
-    ) -> Tensor:
+    def logits(self, answers: Sequence[Tokens | None]) -> Tensor:
         """[rows, vocabulary], after answers that are each one token longer than one before.
 
         A row without an answer is of no more interest, and gets zeros.
@@ -60,7 +64,7 @@ class LookAhead:
         self._lanes = lanes = self._heirs(dict.fromkeys(keys.values()))
         position = len(next(iter(lanes), (0, ()))[1])
         if not all(lane.choice_at(position) for lane in lanes.values()):
-            self._run_ahead(position, ends, pad)
+            self._run_ahead(position)
         choices = {key: lane.choice_at(position) for key, lane in lanes.items()}
         rows = {key: choice.logits for key, choice in choices.items() if choice}
         for choice in filter(None, choices.values()):
@@ -76,20 +80,31 @@ class LookAhead:
             heirs[prompt, answer] = parent.fork() if parent in taken else parent
             taken.add(parent)
         for (_, answer), lane in heirs.items():
-            if answer and lane.tokens[len(answer) - 1 : len(answer)] != [answer[-1]]:
+            if not answer:
+                continue
+            likeliest = lane.choice_at(len(answer) - 1)
+            is_foreseen = answer[-1] == self._pad or (
+                likeliest and likeliest.tokens[0] == answer[-1]
+            )
+            self._hit_rate += (bool(is_foreseen) - self._hit_rate) * _ADAPTATION
+            if lane.tokens[len(answer) - 1 : len(answer)] != [answer[-1]]:
                 lane.rewrite(len(answer) - 1, answer[-1:])
         return heirs
 
-    def _run_ahead(self, position: int, ends: Collection[int], pad: int | None) -> None:
+    def _run_ahead(self, position: int) -> None:
         most = _MOST_LOGITS_AHEAD // (len(self._lanes) * self._vocabulary_size)
-        ahead = min(max(most, 1), _MOST_POSITIONS_AHEAD)
+        # Lanes go as far as they are likely to be right. Beams and hot samples seldom are.
+        likely = math.log(_LEAST_CHANCE) / math.log(min(max(self._hit_rate, 0.01), 0.99))
+        ahead = max(min(most, round(likely), _MOST_POSITIONS_AHEAD), 1)
         for (_, answer), lane in self._lanes.items():
             lane.limit = position + ahead
-            if answer and answer[-1] == pad:  # the row has ended, so more padding will follow
+            if answer and answer[-1] == self._pad:  # the row has ended, so more padding will follow
                 lane.expect(answer + answer[-1:] * (ahead - 1))
                 continue
             lane.expect([])
-            while not lane.stopped and (choice := lane.choice) and choice.tokens[0] not in ends:
+            while (
+                not lane.stopped and (choice := lane.choice) and choice.tokens[0] not in self._ends
+            ):
                 lane.write(choice.tokens[0], 0.0)
         waiting = [lane for lane in self._lanes.values() if lane.needs_step]
         self._step(waiting, Needs(keeps_logits=True))

@@ -73,14 +73,13 @@ class StandIn(PreTrainedModel, GenerationMixin):
         """`input_ids` are whole sequences of the decoder. Only the last logits are returned."""
         if self._width is None:
             self._width = input_ids.shape[1]
-            self._look_ahead.start(self._prompts(input_ids, attention_mask, encoder_outputs))
+            prompts = self._prompts(input_ids, attention_mask, encoder_outputs)
+            self._look_ahead.start(prompts, self._ends, self._pad)
         answers = [
             tuple(answer) if self._scores_padding or set(answer).isdisjoint(self._ends) else None
             for answer in input_ids[:, self._width :].tolist()
         ]
-        return CausalLMOutput(
-            logits=self._look_ahead.logits(answers, self._ends, self._pad)[:, None]
-        )
+        return CausalLMOutput(logits=self._look_ahead.logits(answers)[:, None])
 
     def _sample(self, input_ids: Tensor, **given: Any) -> Any:
         """Plain greedy decoding needs no logits on the way, so the engine does it by itself."""
