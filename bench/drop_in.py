@@ -46,13 +46,11 @@ def routes(model: Any, tokenizer: Any, config: Config, search: str) -> dict[str,
         "attach(model, engine)": lambda _, **call: constrained.generate(**call),
     }
     if search == "greedy":
-        by_tokens = engine_with_template()
-        found["likewise, tokens"] = lambda _, **call: by_tokens.generate(
-            **call, constraint="tokens"
-        )
-        found["likewise, Hybrid"] = lambda _, **call: constrained.generate(
-            **call, strategy=Hybrid()
-        )
+        for name in ("none", "tokens"):
+            generate = partial(engine_with_template().generate, constraint=name)
+            found[f"likewise, {name}"] = lambda _, generate=generate, **call: generate(**call)
+        hybrid = partial(constrained.generate, strategy=Hybrid(), seed=0)
+        found["likewise, Hybrid"] = lambda _, **call: hybrid(**call)
         found["logits_processor"] = lambda texts, **call: model.generate(
             **call, logits_processor=[constrained.logits_processor(texts)]
         )

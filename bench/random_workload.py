@@ -7,7 +7,6 @@ So it drafts, misses and rolls back as it would on a trained model.
 
 import random
 from collections.abc import Sequence
-from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 from unittest.mock import patch
@@ -21,6 +20,7 @@ from absa_engine.backends import Backend, backend_class
 from absa_engine.benchmarking import made_up
 from absa_engine.benchmarking.scripted import ScriptedModel
 from absa_engine.grammar.reader import read_answer
+from absa_engine.schema import POLARITIES
 
 _T5 = {"d_model": 768, "d_ff": 3072, "num_layers": 12, "num_heads": 12}
 _MT5 = {"d_model": 1024, "d_kv": 64, "d_ff": 2816, "num_layers": 24, "num_heads": 16}
@@ -35,7 +35,7 @@ SHAPES: dict[str, tuple[str, str, dict[str, Any]]] = {
 _TOKENIZER_SIZE = 1200
 _LONGEST_MATCH = 6
 # Of the gold tuples, by template. These give about the rollbacks of a trained T5 and SmolLM2.
-_DOUBTED_SHARES = {"mvp": 0.45, "tree": 0.8}
+_DOUBTED_SHARES = {"mvp": 0.45, "tree": 0.7}
 
 
 class RandomWorkload(Workload):
@@ -133,10 +133,12 @@ def _match(script: Sequence[int], position: int, answer: Sequence[int]) -> int:
 
 
 def _doubted(example: Example, share: float) -> list[SentimentTuple]:
-    """The tuples with some aspects and categories changed, which the script finds as likely."""
-    draw, word = random.Random(example.text), example.text.split()[-2]
+    """The tuples with some of them changed, which the script finds as likely."""
+    draw, (aspect, opinion) = random.Random(example.text), example.text.split()[-3:-1]
     return [
-        replace(one, aspect=word, category=draw.choice(list(made_up.CATEGORIES)))
+        SentimentTuple(
+            aspect, draw.choice(list(made_up.CATEGORIES)), opinion, draw.choice(POLARITIES)
+        )
         if draw.random() < share
         else one
         for one in example.tuples

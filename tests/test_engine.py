@@ -177,7 +177,7 @@ def test_a_text_of_invisible_characters_is_blank():
         ({"categories": ["FOOD#QUALITY", "food quality"]}, "2 spellings"),
         ({"normalisation": ["upper"]}, "normalisation must be"),
         ({"model": "./no/such/folder"}, "Cannot find the model"),
-        ({"model": "google-t5/t5-small"}, "template and task"),
+        ({"model": "google-t5/t5-small"}, "template and the task"),
         ({"quantize": "int3"}, "Unknown quantize"),
         ({"views": ["AC"]}, "once each"),
         ({"dtype": "int4"}, "Unknown dtype"),

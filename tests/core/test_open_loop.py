@@ -224,6 +224,7 @@ def test_interrupting_a_waiting_thread_aborts_its_requests(engine, lane_counts, 
         wait_for(condition, predicate)
 
     lane_counts.clear()
+    engine.forget_answers()
     monkeypatch.setattr(
         engine.runtime.loop._changed, "wait_for", partial(interrupted, engine.runtime.loop._changed)
     )
