@@ -7,6 +7,7 @@ So it drafts, misses and rolls back as it would on a trained model.
 
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 from unittest.mock import patch
@@ -20,7 +21,6 @@ from absa_engine.backends import Backend, backend_class
 from absa_engine.benchmarking import made_up
 from absa_engine.benchmarking.scripted import ScriptedModel
 from absa_engine.grammar.reader import read_answer
-from absa_engine.schema import POLARITIES
 
 _T5 = {"d_model": 768, "d_ff": 3072, "num_layers": 12, "num_heads": 12}
 _MT5 = {"d_model": 1024, "d_kv": 64, "d_ff": 2816, "num_layers": 24, "num_heads": 16}
@@ -133,12 +133,10 @@ def _match(script: Sequence[int], position: int, answer: Sequence[int]) -> int:
 
 
 def _doubted(example: Example, share: float) -> list[SentimentTuple]:
-    """The tuples with some of them changed, which the script finds as likely."""
-    draw, (aspect, opinion) = random.Random(example.text), example.text.split()[-3:-1]
+    """The tuples with some aspects and categories changed, which the script finds as likely."""
+    draw, word = random.Random(example.text), example.text.split()[-2]
     return [
-        SentimentTuple(
-            aspect, draw.choice(list(made_up.CATEGORIES)), opinion, draw.choice(POLARITIES)
-        )
+        replace(one, aspect=word, category=draw.choice(list(made_up.CATEGORIES)))
         if draw.random() < share
         else one
         for one in example.tuples

@@ -134,7 +134,9 @@ class Loop:
 
     def _drafter(self, constraint: Constraint, ticket: Ticket) -> Drafter:
         text, grammar, source, prefix, _ = ticket.request.prompt
-        if not constraint.spans:
+        # Beams and samples would waste many free drafts, each of which costs a row of logits.
+        is_wasteful = ticket.needs.lanes > 1 and ticket.request.options.constraint == "none"
+        if not constraint.spans and not is_wasteful:
             return SuffixDrafter(constraint.automaton, source or prefix, self._memory)
         words = [*grammar.unspaced_words(text), *(source or prefix)[-ticket.prefill_tokens :]]
         trie = grammar.vocabulary.trie

@@ -13,8 +13,7 @@ from transformers import generation
 
 from absa_engine.core.request import BATCH_SIZE, Options, Prompt
 from absa_engine.core.strategy import Strategy
-from absa_engine.generate import drop_in, rows
-from absa_engine.generate.processor import ConstraintProcessor
+from absa_engine.generate import constrained_search, drop_in, rows
 from absa_engine.generate.settings import Settings
 from absa_engine.grammar.config import checked_confidence
 from absa_engine.grammar.reader import read_answer
@@ -91,9 +90,10 @@ class Call:
         width = len(heads[0]) if self._causal else given_start
         limit = self._settings.max_new_tokens(width)
         if self._beyond_strategies:
-            inputs = self._as_inputs(prompts, heads, attention_mask, decoder_input_ids)
-            tensors = {name: input_ids.new_tensor(ids) for name, ids in inputs.items()}
-            return self._by_transformers(prompts, tensors, limit)
+            inputs = constrained_search.inputs(prompts, heads, attention_mask, self._pad, input_ids)
+            if decoder_input_ids is not None:
+                inputs["decoder_input_ids"] = decoder_input_ids
+            return self._by_transformers(prompts, inputs | {"max_new_tokens": limit})
         answers = self._answers(prompts, max(limit - (len(heads[0]) - width), 1), given_start)
         written = [
             [*head, *answer][: width + limit]
@@ -159,50 +159,14 @@ class Call:
     def _is_start(self, given: Tensor, heads: Sequence[list[int]]) -> bool:
         return not self._causal and given.tolist() == [head[: given.shape[-1]] for head in heads]
 
-    def _as_inputs(
-        self,
-        prompts: Sequence[Prompt],
-        heads: list[list[int]],
-        mask: Tensor | None,
-        decoder_input_ids: Tensor | None,
-    ) -> dict[str, list[Any]]:
-        """For `model.generate`. A causal model's rows stay as they came: they are returned."""
-        read = [list(prompt.source or prompt.prefix) for prompt in prompts]
-        given = (
-            {} if decoder_input_ids is None else {"decoder_input_ids": decoder_input_ids.tolist()}
-        )
-        if self._causal:
-            masks = list(map(rows.mask_of, heads, read)) if mask is None else mask.long().tolist()
-            return given | {"input_ids": heads, "attention_mask": masks}
-        padded = rows.padded(read, self._pad)
-        inputs = {"input_ids": padded, "attention_mask": list(map(rows.mask_of, padded, read))}
-        return given | inputs | {"decoder_start_token_id": [head[0] for head in heads]}
-
-    def _by_transformers(
-        self, prompts: Sequence[Prompt], inputs: dict[str, Tensor], limit: int
-    ) -> Any:
-        """Its search, with our constraint as the last of the caller's processors."""
-        extras, arguments = self._extras, self._settings.as_arguments()
+    def _by_transformers(self, prompts: Sequence[Prompt], given: dict[str, Any]) -> Any:
+        extras = self._extras
         if extras.strategy is not None or extras.min_confidence:
             ours = "min_confidence" if extras.strategy is None else "strategy"
             raise ValueError(f"Give either {ours} or {self._beyond_strategies[0]}, not both.")
-        constraint = ConstraintProcessor(prompts, Options(extras.constraint).constraint)
-        is_idle = extras.constraint == "none" and all(
-            len(p.prefix) == 1 or not p.source for p in prompts
-        )
-        processors = [
-            *(arguments.get("logits_processor") or ()),
-            *([] if is_idle else [constraint]),
-        ]
-        ends = dict.fromkeys([*rows.as_list(arguments.get("eos_token_id")), *self._ends])
-        arguments |= {"logits_processor": generation.LogitsProcessorList(processors)}
-        arguments |= {"max_length": None, "max_new_tokens": limit}
-        arguments |= {"pad_token_id": self._pad, "eos_token_id": list(ends)}
-        if arguments.get("stop_strings"):
-            arguments.setdefault("tokenizer", self._vocabulary.tokenizer)
-        if "decoder_start_token_id" in inputs:
-            arguments["decoder_start_token_id"] = inputs.pop("decoder_start_token_id").tolist()
-        arguments |= inputs
+        constraint = Options(extras.constraint).constraint  # which checks its name
+        arguments = constrained_search.options(self._settings, prompts, constraint, self._ends)
+        arguments |= given | {"max_length": None, "pad_token_id": self._pad}
         return drop_in.generate(self._runtime, None, arguments, seed=self._seed, strict=False)
 
     def _answers(

@@ -15,6 +15,7 @@ from absa_engine.generate import options
 from absa_engine.generate.look_ahead import LookAhead
 from absa_engine.generate.stand_in import StandIn
 from absa_engine.model_runtime import ModelRuntime
+from absa_engine.models.sharding import is_whole
 from absa_engine.models.wrappers import module_to_call
 
 
@@ -70,6 +71,9 @@ def _on_the_engine(
     ids = next((resolved[k] for k in ("inputs", "input_ids") if resolved.get(k) is not None), None)
     if not torch.is_tensor(ids) or ids.dim() != 2 or ids.is_floating_point() or not ids.numel():
         raise _Unserved("the call has no batch of input_ids")
+    # Asked first, since the engine would wait for the other ranks of a sharded model.
+    if strict and not is_whole(runtime.live_model):
+        raise _Unserved("the model's weights are not whole on one device")
     with runtime.loop.alone() as runner:
         if strict and runner.model.in_lockstep:
             raise _Unserved("the engine has no faster forward for this model")

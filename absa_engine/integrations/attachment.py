@@ -10,8 +10,8 @@ import torch
 from absa_engine.engine import Engine
 from absa_engine.generate import drop_in
 from absa_engine.generate.rows import IGNORED
-from absa_engine.models.sharding import is_whole
-from absa_engine.models.wrappers import innermost, unwrap
+from absa_engine.models.families import is_of_our_families
+from absa_engine.models.wrappers import innermost
 
 _Autocast = Callable[[], AbstractContextManager[object]]
 # model.generate's parameters, for a caller who does not name them.
@@ -147,9 +147,9 @@ def _engine_or_reason(model: Any) -> Engine | str:
     replaced = vars(inner).get("generate")
     if replaced and getattr(replaced, "func", None) is not type(inner).generate:
         return "its generate has been replaced"
+    if not is_of_our_families(inner):
+        return f"the engine has no faster forward for {type(inner).__name__}"
     try:
-        if not is_whole(unwrap(model)):
-            return "the model's weights are not whole on one device"
-    except ValueError as error:
+        return Engine(model, None)
+    except ValueError as error:  # which names an adapter that the engine does not support
         return str(error).partition(".")[0]
-    return Engine(model, None)

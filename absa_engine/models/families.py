@@ -30,14 +30,19 @@ _FAMILIES = {
 @torch.no_grad()
 def build_backbone(model: Any, backend: Backend) -> Backbone:
     inner = unwrap(model)
-    kind = type(inner)
-    build = _FAMILIES.get(kind.__name__) if kind.__module__.startswith("transformers.") else None
-    build = build if is_whole(inner) else None
+    build = (
+        _FAMILIES[type(inner).__name__] if is_whole(inner) and is_of_our_families(inner) else None
+    )
     if build and (reason := deviation(inner)):
         message = f"The engine runs this model's own forward, which is slower: {reason}."
         warnings.warn(message, stacklevel=1)
         build = None
     return build(inner, backend) if build else GenericModel(model, backend)
+
+
+def is_of_our_families(model: Any) -> bool:
+    kind = type(model)
+    return kind.__name__ in _FAMILIES and kind.__module__.startswith("transformers.")
 
 
 def conventions_of(model: Any) -> Conventions:

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from transformers.generation.utils import ALL_CACHE_NAMES
 
-from absa_engine.models.sharding import is_sharded
+from absa_engine.models.sharding import check_no_tensor_parallelism, is_sharded
 from absa_engine.models.wrappers import module_to_call, unwrap
 
 # What a rank wants of a sharded model next. The highest wish is served first.
@@ -52,6 +52,7 @@ class OwnForward:
     decode makes idle forwards beside the others' real ones, until `wait_for_ranks` returns."""
 
     def __init__(self, model: Any, device: torch.device) -> None:
+        check_no_tensor_parallelism(model)
         self._model, self._device, inner = module_to_call(model), device, unwrap(model)
         config, parameters = inner.config, inspect.signature(type(inner).forward).parameters
         self.max_positions = getattr(config.get_text_config(), "max_position_embeddings", None)

@@ -8,21 +8,24 @@ from absa_engine.models.wrappers import all_modules
 
 def is_sharded(model: nn.Module) -> bool:
     """Whether each forward gathers the weights from all ranks."""
-    modules = all_modules(model)
-    in_fsdp = any("_is_fsdp_managed_module" in vars(module) for module in modules)
-    return in_fsdp or any("ds_id" in vars(weight) for weight in _weights(modules))
+    return _are_sharded(modules := all_modules(model), _weights(modules))
 
 
 def is_whole(model: nn.Module) -> bool:
     """Whether the weights can be read where they lie."""
-    if is_sharded(model):
-        return False
     weights = _weights(modules := all_modules(model))
-    if any(type(weight).__name__ == "DTensor" for weight in weights):
+    is_split = any(map(_is_offloaded, modules)) or any(map(_is_distributed, weights))
+    return (
+        not (is_split or _are_sharded(modules, weights)) and len({w.device for w in weights}) == 1
+    )
+
+
+def check_no_tensor_parallelism(model: nn.Module) -> None:
+    """Its ranks would all have to decode the same texts."""
+    if not is_sharded(model) and any(map(_is_distributed, model.parameters())):
         raise ValueError(
             "The engine does not support tensor parallelism. Use DDP, FSDP or a device map."
         )
-    return len({weight.device for weight in weights}) == 1 and not any(map(_is_offloaded, modules))
 
 
 def input_device(model: nn.Module) -> torch.device:
@@ -44,3 +47,12 @@ def _is_offloaded(module: nn.Module) -> bool:
 
 def _weights(modules: list[nn.Module]) -> list[nn.Parameter]:
     return [one for module in modules for one in module._parameters.values() if one is not None]
+
+
+def _are_sharded(modules: list[nn.Module], weights: list[nn.Parameter]) -> bool:
+    in_fsdp = any("_is_fsdp_managed_module" in vars(module) for module in modules)
+    return in_fsdp or any("ds_id" in vars(weight) for weight in weights)
+
+
+def _is_distributed(weight: nn.Parameter) -> bool:
+    return type(weight).__name__ == "DTensor"

@@ -212,10 +212,14 @@ def test_what_the_engine_cannot_do_goes_to_generate_with_one_warning(model, inpu
     assert sum(OWN in str(warning.message) for warning in caught) == 1
 
 
-@pytest.mark.parametrize("kind", ["gpt2", "prompt tuning"])
+@pytest.mark.parametrize("kind", ["gpt2", "prompt tuning", "hook", "sharded"])
 def test_a_model_that_the_engine_cannot_speed_up_keeps_its_generate(kind):
     model = model_of("gpt2" if kind == "gpt2" else "llama")
-    if kind != "gpt2":
+    if kind == "hook":
+        model.lm_head.register_forward_hook(lambda *call: -call[2])
+    if kind == "sharded":
+        model.lm_head.weight.ds_id = 0  # how DeepSpeed marks a weight that it has partitioned
+    if kind == "prompt tuning":
         config = peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2)
         model = peft.get_peft_model(model, config)
     inputs = batch(model, random.Random(0)) | {"max_new_tokens": 5}

@@ -285,7 +285,8 @@ def test_the_tokenizers_end_token_ends_nothing_unless_it_is_named():
     assert engine.tokenizer.eos_token_id == end
     third, weight = model.generate(**options)[0, -7].item(), model.lm_head.weight.data
     weight[[end, third]] = weight[[third, end]]
-    for named, length in [({}, 9), ({"eos_token_id": end}, 3)]:
+    second = model.generate(**options)[0, -8].item()  # no special token
+    for named, length in [({}, 9), ({"eos_token_id": end}, 3), ({"eos_token_id": second}, 2)]:
         expected = model.generate(**options, **named)
         assert expected.shape[1] == options["input_ids"].shape[1] + length
         assert torch.equal(engine.generate(**options, **named, **FREE), expected)

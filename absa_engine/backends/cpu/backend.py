@@ -13,12 +13,13 @@ from absa_engine.backends.base import Backend, Weights
 from absa_engine.backends.batch import AttentionPlan, Batch, Function, Indices, Runs
 from absa_engine.backends.cache import KVCache
 from absa_engine.backends.cpu import int8, onednn, pairwise, sparse
-from absa_engine.kernels import Edges
+from absa_engine.kernels import Edges, Selection
 
 _HAS_AVX2_ONLY = torch.backends.cpu.get_cpu_capability() == "AVX2"
 _MOST_LORA_RANK = 64
 _MOST_BLOCK_WIDTH = 16384  # only an output layer is wider
 _MKL_COLUMNS = 16
+_SELECT_LOGITS = 1 << 19
 
 
 class HugePageCache(KVCache):
@@ -38,6 +39,14 @@ class CpuBackend(Backend):
         # glibc hands large blocks back to the system until it has seen a larger one freed. Every
         # layer's activations would then be page-faulted in afresh, which costs a tenth of the time.
         torch.empty(31 << 20, dtype=torch.uint8, device=device)
+
+    def select(self, logits: Tensor, edges: Edges | None, k: int, whole_row: bool) -> Selection:
+        """Whole rows go a few at a time, so that each pass over them stays in the cache."""
+        rows = max(_SELECT_LOGITS // logits.shape[1], 1)
+        if edges or len(logits) <= rows:
+            return super().select(logits, edges, k, whole_row)
+        parts = [Backend.select(self, part, None, k, whole_row) for part in logits.split(rows)]
+        return Selection(*map(torch.cat, zip(*parts, strict=True)))
 
     def _edge_products(self, hidden: Tensor, weight: Tensor, edges: Edges) -> Tensor:
         if weight.dtype != torch.float32:
@@ -96,5 +105,7 @@ class CpuBackend(Backend):
 def _weight_first(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
     """Without AVX-512, a product with unpacked weights takes a quarter less time this way round."""
     dense = onednn.dense if len(weight) > _MOST_BLOCK_WIDTH else linear.dense
+    if dense is onednn.dense and len(x) > 2 * _MKL_COLUMNS:  # transposing would cost more
+        return dense(weight, bias)(x)
     product = dense(x.float(), None)(weight).T.contiguous()
     return product if bias is None else product.add_(bias)
