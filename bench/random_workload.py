@@ -32,7 +32,7 @@ SHAPES: dict[str, tuple[str, str, dict[str, Any]]] = {
     "mt5-large": ("mt5", "mvp", _MT5 | {"num_decoder_layers": 24}),
     "llama-2-7b": ("llama", "tree", {}),
 }
-_TOKENIZER_SIZE = 1200
+_TOKENIZER_SIZE = 1800  # nearly every word is one token, so few can be guessed from the one before
 _LONGEST_MATCH = 6
 # Of the gold tuples, by template. These give about the rollbacks of a trained T5 and SmolLM2.
 _DOUBTED_SHARES = {"mvp": 0.45, "tree": 0.7}
@@ -134,9 +134,9 @@ def _match(script: Sequence[int], position: int, answer: Sequence[int]) -> int:
 
 def _doubted(example: Example, share: float) -> list[SentimentTuple]:
     """The tuples with some aspects and categories changed, which the script finds as likely."""
-    draw, word = random.Random(example.text), example.text.split()[-2]
+    draw, words = random.Random(example.text), " ".join(example.text.split()[-5:-2])
     return [
-        replace(one, aspect=word, category=draw.choice(list(made_up.CATEGORIES)))
+        replace(one, aspect=words, category=draw.choice(list(made_up.CATEGORIES)))
         if draw.random() < share
         else one
         for one in example.tuples

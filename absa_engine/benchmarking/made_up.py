@@ -29,7 +29,7 @@ def examples(count: int) -> list[Example]:
     words = ["".join(draw.choices("aeioulmnrstb", k=draw.randint(2, 7))) for _ in range(600)]
 
     def label(near: Sequence[str]) -> SentimentTuple:
-        terms = " ".join(near[: draw.choice([1, 1, 2])]), near[3]
+        terms = " ".join(near[: draw.choice([1, 1, 2, 3])]), near[3]
         aspect, opinion = (None if draw.random() < _IMPLICIT_SHARE else term for term in terms)
         [category] = draw.choices(list(CATEGORIES), list(CATEGORIES.values()))
         [polarity] = draw.choices(POLARITIES, _POLARITY_SHARES)
