@@ -7,6 +7,7 @@ import torch
 from absa_engine import Hybrid, read_dataset
 from absa_engine.backends import Backend, CpuBackend, CudaBackend
 from absa_engine.cli.main import main
+from tests.builders import TEXTS
 from tests.full.test_checkpoints import load
 
 
@@ -63,3 +64,13 @@ def test_check_passes_and_can_fail(capsys, monkeypatch):
     )
     assert main(["check", "--device", "cpu"]) == 1
     assert capsys.readouterr().out.count("WRONG") == 6  # BART has no such norm
+
+
+def test_the_drop_in_benchmark_runs(gpu, tiny_checkpoint, tmp_path, monkeypatch, capsys):
+    (texts := tmp_path / "texts.txt").write_text("\n".join(TEXTS[:2]))
+    options = ["--model", str(tiny_checkpoint), "--batch-size", "1", "--max-new-tokens", "4"]
+    monkeypatch.setattr("sys.argv", ["drop_in.py", str(texts), *options])
+    __import__("drop_in").main()
+    rows = [line for line in capsys.readouterr().out.splitlines() if "attach(model) " in line]
+    assert len(rows) == 5
+    assert all("2 of 2" in row for row in rows)

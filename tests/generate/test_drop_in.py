@@ -103,6 +103,9 @@ def drawn_options(model, inputs, draw):
         others += [{"decoder_input_ids": inputs["input_ids"][:, :2]}, {"forced_bos_token_id": 7}]
     for other in draw.sample(others, draw.choice([0, 1, 2, 4])):
         options |= other
+    if options.keys() & {"suppress_tokens", "prefix_allowed_tokens_fn", "min_new_tokens"}:
+        # On a banned end token, transformers 5.17 makes a NaN of this penalty.
+        options.pop("exponential_decay_length_penalty", None)
     return options
 
 
