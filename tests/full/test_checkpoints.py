@@ -160,10 +160,9 @@ def test_real_bart():
     assert [list(one.token_ids) for one in found] == expected
 
 
-@pytest.mark.parametrize("name", ["t5-small-acos-mvp", "smollm2-acos-tree"])
-def test_two_thousand_sentences_need_few_graphs(assets, name, monkeypatch):
+def test_two_thousand_sentences_need_few_graphs(assets, monkeypatch):
     """The CPU computes, with a GPU's drafts and admissions. Empty graphs are kept beside it."""
-    engine, _ = load(assets, name)
+    engine, _ = load(assets, "t5-small-acos-mvp")  # an encoder has graphs of its own
     files = ("acos/rest16/train.txt", "acos/rest16/test.txt", "acos/laptop16/dev.txt")
     texts = dict.fromkeys(e.text for file in files for e in read_dataset(assets / "data" / file))
     backend = engine.runtime.loop.weights.current_runner().model.backend
@@ -177,7 +176,7 @@ def test_two_thousand_sentences_need_few_graphs(assets, name, monkeypatch):
     monkeypatch.setattr(backend, "costs", CudaBackend.costs)
     monkeypatch.setattr(backend, "run", run_beside_graphs)
     found = engine.extract(list(texts)[-2000:], strategy=Hybrid(), split=False, max_new_tokens=256)
-    print(f"\n{name}: {dict(graphs.forwards)}")
+    print(f"\n{dict(graphs.forwards)}")
     assert len(found) == 2000
     assert sum(one.rollbacks for one in found) > 200
     assert graphs.forwards["captured"] == len(graphs.captured) <= 24
