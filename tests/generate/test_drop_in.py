@@ -109,14 +109,24 @@ def drawn_options(model, inputs, draw):
     return options
 
 
-def assert_same(found, expected):
+def up_to_the_cut(scores):
+    """Sampling keeps the top tokens, and rounding may swap the last kept one with the next."""
+    scores = torch.stack(scores)
+    least = scores.masked_fill(scores.isneginf(), torch.inf).amin(-1, keepdim=True)
+    return scores.maximum(least), scores.isfinite().sum(-1)
+
+
+def assert_same(found, expected, is_sampled=False):
     assert type(found) is type(expected)
     if torch.is_tensor(expected):
         assert found.tolist() == expected.tolist()
         return
     assert_same(found.sequences, expected.sequences)
     for name in ("scores", "logits", "sequences_scores", "beam_indices"):
-        torch.testing.assert_close(found.get(name), expected.get(name), atol=2e-3, rtol=1e-4)
+        pair = found.get(name), expected.get(name)
+        if name == "scores" and is_sampled and expected.scores:
+            pair = map(up_to_the_cut, pair)
+        torch.testing.assert_close(*pair, atol=2e-3, rtol=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore:Using the model-agnostic", "ignore:Unfeasible length")
@@ -133,7 +143,7 @@ def test_any_options_give_model_generates_result(family, first_seed):
             own = {k: copy.deepcopy(v) for k, v in options.items() if k != "tokenizer"}
             results.append(generate(**inputs, **options | own))
         print(seed, options)
-        assert_same(*results)
+        assert_same(*results, is_sampled=options.get("do_sample"))
     assert not engine.model_runtime.said
 
 
