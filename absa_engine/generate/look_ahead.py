@@ -20,7 +20,6 @@ Tokens = tuple[int, ...]
 Prompts = Sequence[tuple[Tokens, Tokens]]
 _Key = tuple[int, Tokens]  # a prompt's number, and an answer so far
 
-_MOST_POSITIONS_AHEAD = 32
 _MOST_LOGITS_AHEAD = 1 << 26  # over all rows
 _LEAST_CHANCE = 0.8
 _ADAPTATION = 0.02
@@ -95,7 +94,7 @@ class LookAhead:
         most = _MOST_LOGITS_AHEAD // (len(self._lanes) * self._vocabulary_size)
         # Lanes go as far as they are likely to be right. Beams and hot samples seldom are.
         likely = math.log(_LEAST_CHANCE) / math.log(min(max(self._hit_rate, 0.01), 0.99))
-        ahead = max(min(most, round(likely), _MOST_POSITIONS_AHEAD), 1)
+        ahead = max(min(most, round(likely)), 1)
         for (_, answer), lane in self._lanes.items():
             lane.limit = position + ahead
             if answer and answer[-1] == self._pad:  # the row has ended, so more padding will follow
