@@ -93,6 +93,8 @@ RECIPES = {
         epochs=20,
         gradient_checkpointing=True,
     ),
+    # Their T5 rows. They give no learning rate, so it is that of Zhang et al. (2021) for T5-base.
+    "bao-t5": Recipe("google-t5/t5-base", "tree", learning_rate=3e-4, epochs=20),
 }
 
 
