@@ -165,6 +165,8 @@ class Lane:
     is_following: Final[bool]
     uncertain_at: Final[int]
     """The position of the token whose entropy ended the last `follow`, or NONE."""
+    draft_counts: Final[tuple[int, int]]
+    """Over all lanes of the request: the guessed tokens that were fed, and those then written."""
 
     def __init__(
         self,

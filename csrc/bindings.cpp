@@ -212,6 +212,7 @@ void bind_lanes(py::module_& module) {
       .def("set_log_prob", &Lane::set_log_prob, "position"_a, "log_prob"_a)
       .def("expect", &Lane::expect, "answer"_a)
       .def("fork", [](const Lane& self) { return std::make_unique<Lane>(self); })
+      .def_property_readonly("draft_counts", &Lane::draft_counts)
       .def("release", &Lane::release)
       .def("release_all", &Lane::release_all);
 

@@ -109,6 +109,8 @@ void Lane::draft(double tokens_saved_per_hit) {
 }
 
 void Lane::record(int at, Choice choice) {
+  choice.has_open_guess = at < length();
+  prompt_->guessed += choice.has_open_guess;
   if (!std::isnan(choice.entropy)) {
     Drafter::Lesson lesson{choice.tokens.at(0), choice.log_probs.at(0), false};
     for (int before = position(); before < at; ++before) {
@@ -135,6 +137,8 @@ void Lane::commit(int token, double log_prob) {
   if (position() == length() || tokens_[position()] != token) {
     forget(position());
     push(token);
+  } else if (const std::shared_ptr<Choice>& choice = choices_[position()]) {
+    prompt_->accepted += std::exchange(choice->has_open_guess, false);
   }
   log_probs_.push_back(log_prob);
 }

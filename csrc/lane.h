@@ -19,6 +19,7 @@ struct Choice {
   double entropy;
   std::vector<std::pair<int, double>> drawn;  // for each sample, a token and its log-prob
   std::any logits = {};  // the whole row, if it was asked for. Only Python looks inside.
+  bool has_open_guess = false;  // a draft has a token here, which no lane has written yet
 };
 
 class Lane;
@@ -32,6 +33,7 @@ struct Prompt {
   std::string draw_key;
   SlotTable source_slots = {};
   std::vector<Lane*> lanes = {};
+  int guessed = 0, accepted = 0;  // of the drafts' tokens, without the forced ones
 };
 
 // Tokens beyond `position` are provisional: a draft, or text that was rolled back. Their slots and
@@ -65,6 +67,7 @@ class Lane {
   void expect(std::vector<int> answer) { expected_ = std::move(answer); }
   void release() { pool().truncate(slots_, 0); }
   void release_all();
+  std::pair<int, int> draft_counts() const { return {prompt_->guessed, prompt_->accepted}; }
 
  private:
   friend class Step;

@@ -131,6 +131,7 @@ class Loop:
             return (yield from strategy.decode(context, lane))
         finally:
             lane.release_all()
+            options.trace.ended(lane)
 
     def _drafter(self, constraint: Constraint, ticket: Ticket) -> Drafter:
         text, grammar, source, prefix, _ = ticket.request.prompt

@@ -21,10 +21,13 @@ class Trace:
         return _NOTHING
 
     def rolled_back(self, text: str, outcome: Any) -> None:
-        """`outcome` is the strategy's record of one rollback."""
+        """`outcome` is one election of Hybrid's, or the tuples that Consensus has weighed."""
 
     def answered(self, reader: Reader, lane: Lane) -> None:
         """A lane is about to be read."""
+
+    def ended(self, lane: Lane) -> None:
+        """The request that began with this lane has left the loop."""
 
 
 NO_TRACE = Trace()
