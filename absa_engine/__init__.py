@@ -11,6 +11,7 @@ from absa_engine.schema import Example, Labels, Number, Prediction, SentimentTup
 from absa_engine.training.recipes import Recipe
 
 if TYPE_CHECKING:
+    from absa_engine.benchmarking.comparison import benchmark
     from absa_engine.engine import Engine
     from absa_engine.hosted import HostedBatch
     from absa_engine.integrations.attachment import attach
@@ -45,6 +46,7 @@ __all__ = [
     "SentimentTuple",
     "Template",
     "attach",
+    "benchmark",
     "compute_metrics",
     "get_template",
     "profile",
@@ -68,6 +70,7 @@ _IMPORTED_ON_USE = {
     "SelfConsistency": "strategies.sampling",
     "ScoreCallback": "integrations.callback",
     "attach": "integrations.attachment",
+    "benchmark": "benchmarking.comparison",
     "compute_metrics": "integrations.generated_scores",
     "profile": "profiling.rollback_profiler",
     "train": "training.fine_tuning",

@@ -64,6 +64,7 @@ class Engine:
         max_cache_tokens: int | None = None,
     ) -> None:
         self.tokenizer, self.max_cache_tokens = tokenizer, max_cache_tokens
+        self.loading: dict[str, Any] | None = None  # the arguments of `from_pretrained`
         self.model_runtime: ModelRuntime
         settings = (
             task,
@@ -135,6 +136,8 @@ class Engine:
         if is_named:
             engine.check_template()
         engine.runtime.freeze("int8" if backend_int8 else "frozen")
+        engine.loading = {"model": model, "device": device, "dtype": dtype, "quantize": quantize}
+        engine.loading |= {"graphs": graphs, "max_cache_tokens": max_cache_tokens, **settings}
         return engine
 
     def extract(

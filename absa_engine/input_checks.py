@@ -35,11 +35,16 @@ def check_text(text: str, *, split: bool = False) -> None:
         raise BadTextError("it is not valid Unicode. Check how it was read.") from None
 
 
-def checked_texts(texts: str | Iterable[str], *, split: bool = False) -> list[str]:
+def as_rows(texts: Iterable[Any]) -> list[Any]:
+    """A string is one text. A table is refused, since it would give its column names."""
     if hasattr(texts, "column_names") or hasattr(texts, "iterrows"):
         raise ValueError('Give one column of the table, as in table["text"].')
+    return [texts] if isinstance(texts, str) else list(texts)
+
+
+def checked_texts(texts: str | Iterable[str], *, split: bool = False) -> list[str]:
     checked = []
-    for row, value in enumerate([texts] if isinstance(texts, str) else texts):
+    for row, value in enumerate(as_rows(texts)):
         try:
             checked.append(as_text(value))
             check_text(checked[-1], split=split)

@@ -13,6 +13,7 @@ class ModelRuntime:
         inner = unwrap(model)
         self.live_model = model  # None once the weights are frozen
         self.model_config, self._generation_config = inner.config, inner.generation_config
+        self.device, self.dtype = inner.device, inner.dtype
         self._shape = inner.config.get_text_config(decoder=True)
         self.max_positions: int | None = getattr(self._shape, "max_position_embeddings", None)
         self.loop = SharedLoop(LiveWeights(model, graphs=graphs))

@@ -14,8 +14,8 @@ from tempfile import TemporaryDirectory
 
 import llama_cpp_peer
 
-from absa_engine.benchmarking.benchmark import Contender, Extract
-from absa_engine.benchmarking.contenders import Setup, peer
+from absa_engine.benchmarking.peer_processes import Extract, Peer
+from absa_engine.benchmarking.peers import Setup, peer
 from absa_engine.cli import bench
 from absa_engine.grammar.prompts import Conventions
 from absa_engine.models.families import conventions_of
@@ -76,11 +76,10 @@ def main() -> None:
     setup, cores = bench.setup(arguments), len(os.sched_getaffinity(0))
     with TemporaryDirectory() as name, ExitStack() as stack:
         folder = Path(name)
-        # A child inherits its parent's peak memory, so the parent must not load the model.
-        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:  # which frees the model
             conventions = process.submit(convert, setup, folder, bool(server)).result()
         peers = [
-            Contender(
+            Peer(
                 f"CTranslate2, {replicas} x {threads} threads",
                 partial(load, setup, folder, conventions, replicas, threads),
                 BATCH_SIZES,
@@ -90,7 +89,7 @@ def main() -> None:
         if server:
             port = stack.enter_context(llama_cpp_peer.serving(server, folder, cores))
             client = partial(llama_cpp_peer.load, setup, conventions, port)
-            peers.append(Contender("llama.cpp", client, (1,)))
+            peers.append(Peer("llama.cpp", client, (1,)))
         bench.run(arguments, peers)
 
 

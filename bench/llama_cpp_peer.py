@@ -10,8 +10,8 @@ from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
-from absa_engine.benchmarking.benchmark import Extract
-from absa_engine.benchmarking.contenders import Setup, peer
+from absa_engine.benchmarking.peer_processes import Extract
+from absa_engine.benchmarking.peers import Setup, peer
 from absa_engine.grammar.prompts import Conventions
 
 HOST = "127.0.0.1"

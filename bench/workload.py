@@ -10,7 +10,7 @@ import peft
 import torch
 
 from absa_engine import Engine, Example, Prediction
-from absa_engine.benchmarking.contenders import generate_plainly
+from absa_engine.benchmarking.peers import generate_plainly
 from absa_engine.data import read_dataset
 from absa_engine.grammar.config import CONFIG_NAME, Config
 from absa_engine.grammar.reader import read_answer

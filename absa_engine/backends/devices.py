@@ -1,8 +1,10 @@
 """Questions about devices that are no part of a forward."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 
 import torch
 
@@ -51,9 +53,22 @@ def synchronize() -> None:
 
 def peak_memory_mb() -> float:
     """Of the GPU if it was used, or else of the process. Loading is included."""
-    import resource
-
     if torch.cuda.is_initialized():
         return max(map(torch.cuda.max_memory_allocated, range(torch.cuda.device_count()))) / 1e6
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+    if sys.platform == "linux":  # where `ru_maxrss` starts at that of the parent process
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def release_unused_memory() -> None:
+    """Leave the GPU's memory to another process."""
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
+def describe(device: torch.device) -> str:
+    cpu, threads = torch.cpu.get_capabilities()["cpu_name"], torch.get_num_threads()
+    host = f"{cpu} with {torch.backends.cpu.get_cpu_capability()}, {threads} threads"
+    return f"{torch.cuda.get_device_name(device)} on {host}" if device.type == "cuda" else host

@@ -1,143 +1,80 @@
-"""Times contenders on the same texts, each in its own process and at its own best batch size."""
+"""Other engines as contenders. Each has its own process, since each has its own thread pool."""
 
-import statistics
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing import get_context
 
-from tqdm.auto import tqdm
-
-from absa_engine.metrics import score
-from absa_engine.schema import Example, Prediction
-from absa_engine.terminal_output import markdown
+from absa_engine.backends.devices import peak_memory_mb
+from absa_engine.benchmarking.engine_contender import Answers
+from absa_engine.benchmarking.rounds import Timed, timed
+from absa_engine.schema import Prediction
 
 # Texts and a batch size in, predictions out.
 Extract = Callable[[Sequence[str], int], list[Prediction]]
 
 _CLEARLY_SLOWER = 1.15
-_WARM_UP = ["the soup was cold , but the staff made up for it .", "lovely view ."]
 
 
 @dataclass(frozen=True)
-class Contender:
+class Peer:
     name: str
-    load: Callable[[], Extract]  # called in the contender's own process, so it must pickle
+    load: Callable[[], Extract]  # called in the peer's own process, so it must pickle
     batch_sizes: Sequence[int]
 
 
-@dataclass(frozen=True)
-class Result:
-    name: str
-    batch_size: int
-    seconds_per_100: float  # the median
-    runs: list[float]  # each run's seconds per 100 samples
-    f1: float
-    tokens: int  # written in all, end tokens included
-    peak_memory_mb: float
+class PeerContender:
+    """At the batch size that is fastest on the `trial` texts. Close it when done."""
+
+    def __init__(self, peer: Peer, trial: Sequence[str]) -> None:
+        self.batch_size = _best_batch_size(peer, trial)
+        self._process = _start(peer)
+
+    def __call__(self, texts: Sequence[str], run: int) -> Timed[Answers]:
+        seconds, predictions = self._process.submit(_timed_call, texts, self.batch_size).result()
+        return Timed(seconds, Answers([] if run else predictions))
+
+    def peak_memory_mb(self) -> float:
+        return self._process.submit(peak_memory_mb).result()
+
+    def close(self) -> None:
+        self._process.shutdown()
 
 
-def compare(
-    contenders: Sequence[Contender],
-    examples: Sequence[Example],
-    runs: int,
-    *,
-    one_at_a_time: bool = False,
-) -> list[Result]:
-    """Runs alternate between the contenders, so that machine noise affects all alike."""
-    from absa_engine.backends.devices import peak_memory_mb  # it needs torch
-
-    texts = [example.text for example in examples]
-    with ExitStack() as stack:
-        # The delay holds the bar back until the first run, so an error in loading stands alone.
-        bar = stack.enter_context(tqdm(unit="run", delay=1))
-
-        def run(process: ProcessPoolExecutor, batch_size: int) -> tuple[float, list[Prediction]]:
-            outcome = process.submit(_timed_run, texts, batch_size, one_at_a_time).result()
-            bar.update()
-            return outcome
-
-        def best_batch_size(contender: Contender) -> int:
-            if one_at_a_time:
-                return 1
-            if len(contender.batch_sizes) == 1:
-                return contender.batch_sizes[0]
-            # Tune in a separate process, or the largest trial would set the peak memory.
-            seconds: dict[int, float] = {}
-            with _start(contender) as process:
-                for size in sorted(contender.batch_sizes, reverse=True):
-                    seconds[size] = run(process, size)[0]
-                    if seconds[size] > _CLEARLY_SLOWER * min(seconds.values()):
-                        break
-            return min(seconds, key=seconds.__getitem__)
-
-        sizes = list(map(best_batch_size, contenders))
-        processes = [stack.enter_context(_start(contender)) for contender in contenders]
-        rounds = [list(map(run, processes, sizes)) for _ in range(runs)]
-        results = []
-        for index, contender in enumerate(contenders):
-            seconds = [100 * outcomes[index][0] / len(texts) for outcomes in rounds]
-            predictions = rounds[0][index][1]
-            results.append(
-                Result(
-                    contender.name,
-                    sizes[index],
-                    statistics.median(seconds),
-                    seconds,
-                    # An unconstrained peer may invent every category. That scores 0.
-                    score(predictions, examples, check_categories=index == 0).f1,
-                    sum(len(prediction.token_ids) for prediction in predictions),
-                    processes[index].submit(peak_memory_mb).result(),
-                )
-            )
-    return results
+def _best_batch_size(peer: Peer, texts: Sequence[str]) -> int:
+    """In a separate process, or the largest trial would set the peak memory."""
+    sizes = sorted({min(size, len(texts)) for size in peer.batch_sizes}, reverse=True)
+    if len(sizes) == 1:
+        return sizes[0]
+    seconds: dict[int, float] = {}
+    with _start(peer) as process:
+        process.submit(_timed_call, texts[:2], 2).result()  # warm-up
+        for size in sizes:
+            seconds[size] = process.submit(_timed_call, texts, size).result().seconds
+            if seconds[size] > _CLEARLY_SLOWER * min(seconds.values()):
+                break
+    return min(seconds, key=seconds.__getitem__)
 
 
-def as_table(results: Sequence[Result]) -> str:
-    """Markdown. The last column is each contender's time over the first one's."""
-    rows = [
-        [
-            result.name,
-            str(result.batch_size),
-            f"{result.seconds_per_100:.2f}",
-            f"{min(result.runs):.2f} to {max(result.runs):.2f}",
-            f"{result.f1:.1f}",
-            str(result.tokens),
-            f"{result.peak_memory_mb:.0f}",
-            f"{result.seconds_per_100 / results[0].seconds_per_100:.2f}x",
-        ]
-        for result in results
-    ]
-    header = ["engine", "batch", "s / 100", "spread", "F1", "tokens", "peak MB", "time"]
-    return markdown(header, rows)
-
-
-def _start(contender: Contender) -> ProcessPoolExecutor:
+def _start(peer: Peer) -> ProcessPoolExecutor:
     process = ProcessPoolExecutor(1, get_context("spawn"))
     try:
-        process.submit(_load, contender).result()
+        process.submit(_load, peer).result()
     except BaseException:
         process.shutdown()
         raise
     return process
 
 
-# The rest runs in a contender's process.
+# The rest runs in a peer's process.
 _extract: Extract
 
 
-def _load(contender: Contender) -> None:
+def _load(peer: Peer) -> None:
     global _extract
-    _extract = contender.load()
-    _extract(_WARM_UP, len(_WARM_UP))
+    _extract = peer.load()
 
 
-def _timed_run(
-    texts: Sequence[str], batch_size: int, one_at_a_time: bool
-) -> tuple[float, list[Prediction]]:
-    calls = [[text] for text in texts] if one_at_a_time else [texts]
-    start = time.perf_counter()
-    predictions = [result for call in calls for result in _extract(call, batch_size)]
-    return time.perf_counter() - start, predictions
+def _timed_call(texts: Sequence[str], batch_size: int) -> Timed[list[Prediction]]:
+    return timed(partial(_extract, texts, batch_size))

@@ -1,4 +1,4 @@
-"""The engine and `model.generate` as contenders, and what any unconstrained peer needs."""
+"""`model.generate` as a peer, and what any unconstrained peer needs."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -6,9 +6,8 @@ from typing import Any
 
 import torch
 
-from absa_engine.benchmarking.benchmark import Extract
+from absa_engine.benchmarking.peer_processes import Extract
 from absa_engine.core.request import MAX_NEW_TOKENS
-from absa_engine.engine import Engine
 from absa_engine.grammar.config import CONFIG_NAME, Config
 from absa_engine.grammar.grammar import Grammar
 from absa_engine.grammar.prompts import Conventions
@@ -23,7 +22,7 @@ from absa_engine.strategies.beam import Beam
 @dataclass(frozen=True)
 class Setup:
     loading: Mapping[str, Any]  # arguments of Engine.from_pretrained
-    decoding: Mapping[str, Any]  # arguments of Engine.extract, without the batch size
+    decoding: Mapping[str, Any]  # arguments of Engine.extract
 
     @property
     def max_new_tokens(self) -> int:
@@ -49,21 +48,6 @@ class Setup:
         given = {key: self.loading.get(key) for key in ("task", *(f.name for f in fields(Config)))}
         config = Config.load(checkpoint.file(CONFIG_NAME), **given)
         return Grammar(config, Vocabulary(checkpoint.tokenizer, ends))
-
-
-def load_engine(setup: Setup) -> Extract:
-    silence_loading()
-    engine, decoding = Engine.from_pretrained(**setup.loading), {"split": False, **setup.decoding}
-    answered: set[str] = set()
-
-    def extract(texts: Sequence[str], size: int) -> list[Prediction]:
-        if not answered.isdisjoint(texts):
-            answered.clear()
-            engine.forget_answers()
-        answered.update(texts)
-        return engine.extract(texts, batch_size=size, **decoding)
-
-    return extract
 
 
 def load_generate(setup: Setup) -> Extract:

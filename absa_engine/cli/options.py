@@ -7,7 +7,7 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 import absa_engine
-from absa_engine.data import read_dataset, read_lines
+from absa_engine.data import is_dataset, read_dataset, read_lines, read_texts
 from absa_engine.data.field_specs import parse_spec
 from absa_engine.grammar.built_in import TEMPLATES, get_template
 from absa_engine.grammar.config import CONFIG_NAME, Config
@@ -121,6 +121,13 @@ _STRATEGY: Options = {
     "support": {"type": float, "metavar": "P", "help": "consensus: keep tuples with this much"},
 }
 
+BUDGET: Options = {
+    "runs": {"help": "over all texts (default: until the intervals are tight)", **COUNT},
+    "seconds": {"type": float, "help": "stop then, even if they are not (default: 180)"},
+    "within": {"type": float, "metavar": "SHARE", "help": "what counts as tight (default: 0.05)"},
+    "call_size": {"help": "texts in a timed call (default: 128, or a larger batch size)", **COUNT},
+}
+
 
 def add_engine_arguments(parser: ArgumentParser) -> None:
     groups = {"model": MODEL, "template": _TEMPLATE, "decoding": _DECODING, "strategy": _STRATEGY}
@@ -142,6 +149,15 @@ def labelled_data(
     if template:
         own = {"fields": template.fields, "polarities": list(template.polarity_words)}
     return read_dataset(path, **given_of(arguments, INPUT), **own)
+
+
+def texts_or_examples(arguments: Namespace) -> list[Any]:
+    """The first of the file's texts, with their labels if it has any."""
+    reading = given_of(arguments, INPUT)
+    if not is_dataset(arguments.file, **reading):
+        return read_texts(arguments.file, **reading)[: arguments.first]
+    template = checkpoint_config(arguments).template
+    return labelled_data(arguments, arguments.file, template)[: arguments.first]
 
 
 def _own_labels(arguments: Namespace) -> dict[str, Any]:
@@ -235,6 +251,11 @@ def hosted_batch(arguments: Namespace, *, takes: Iterable[str] = ()) -> "HostedB
 def refuse_decoding(arguments: Namespace, source: str, but: Iterable[str] = ()) -> None:
     if refused := given_of(arguments, _DECODING | _STRATEGY).keys() - but:
         raise ValueError(f"{_flag(min(refused))} does not apply to {source}.")
+
+
+def refuse_strategy(arguments: Namespace, reason: str) -> None:
+    if refused := given_of(arguments, {"strategy": {}} | _STRATEGY):
+        raise ValueError(f"{_flag(min(refused))} does not apply: {reason}.")
 
 
 def _adjusted_template(arguments: Namespace) -> Template:

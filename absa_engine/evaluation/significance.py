@@ -3,7 +3,7 @@
 Where tuples have numbers, F1 here is the continuous one.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,6 +38,20 @@ def paired_test(first: Comparison, second: Comparison, seed: int = 0) -> Differe
     counts = np.vstack([_counts(first), _counts(second)])
     observed = float(_f1_gain(counts.sum(1)))
     return Difference(observed, _bootstrap(counts, _f1_gain, seed), _p_value(counts, seed))
+
+
+def f1_over_seeds(runs: Sequence[Comparison]) -> float:
+    """Of the runs' tuples taken together."""
+    return float(_f1(np.hstack(list(map(_counts, runs))).sum(1)))
+
+
+def gain_interval(first: Sequence[Comparison], second: Sequence[Comparison]) -> tuple[float, float]:
+    """Of the second's `f1_over_seeds` minus the first's, by a paired bootstrap at 95%.
+
+    Each text has its own draws, so resampling texts covers the choice of seeds too.
+    """
+    means = [np.mean(list(map(_counts, runs)), axis=0) for runs in (first, second)]
+    return _bootstrap(np.vstack(means), _f1_gain, seed=0)
 
 
 def _counts(comparison: Comparison) -> _Array:

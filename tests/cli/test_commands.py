@@ -108,23 +108,24 @@ def test_hosted_round_trip(capsys):
 
 @pytest.mark.full
 def test_strategy_table(capsys):
-    assert main(["bench", "gold.txt", "--strategies", "--first", "1", "--json"]) == 0
-    rows = {row["name"]: row for row in json.loads(capsys.readouterr().out)}
-    assert (rows["Greedy"]["f1"], rows["Greedy"]["interval"]) == (100, None)
-    assert rows["Hybrid, structural"]["interval"] == 0
-    untrained = [name for name, row in rows.items() if row["untrained"]]
+    command = "bench gold.txt --strategies --first 1 --runs 2 --one-at-a-time --no-memory --json"
+    assert main(command.split()) == 0
+    rows = {row["strategy"]: row for row in json.loads(capsys.readouterr().out)["rows"]}
+    assert (rows["Greedy"]["f1"], rows["Hybrid, structural"]["f1_gain_interval"]) == (100, [0, 0])
+    assert {len(row["runs"]) for row in rows.values()} == {2}
+    untrained = [name for name, row in rows.items() if row["note"]]
     assert untrained == ["SCRAP, 20 samples", "Hybrid as published"]
 
 
 @pytest.mark.full
 def test_bench_reports_both_engines(capsys):
     assert main(["bench", "gold.txt", "--runs", "2", "--batch-size", "2", "--json"]) == 0
-    ours, theirs = json.loads(capsys.readouterr().out)
-    assert (ours["name"], theirs["name"]) == ("absa-engine", "model.generate")
+    ours, theirs = json.loads(capsys.readouterr().out)["rows"]
+    assert (ours["strategy"], theirs["strategy"]) == ("absa-engine", "model.generate")
     assert ours["f1"] == theirs["f1"] == 50
-    assert ours["tokens"] == theirs["tokens"] > 0
-    assert len(ours["runs"]) == 2
-    assert ours["peak_memory_mb"] > 200
+    assert ours["tokens_kept"] == theirs["tokens_kept"] > 0
+    assert len(theirs["runs"]) == len(theirs["ratio_interval"]) == 2
+    assert min(ours["peak_memory_mb"], theirs["peak_memory_mb"]) > 200
 
 
 @pytest.mark.parametrize(
@@ -145,6 +146,12 @@ def test_bench_reports_both_engines(capsys):
         ("profile gold.txt --html gold.txt", "--overwrite"),
         ("evaluate missing.txt", "missing.txt"),
         ("bench gold.txt --template nope", "Unknown template"),
+        ("bench gold.txt --compare greedy --threshold 1", "write it in --compare"),
+        ("bench gold.txt --strategies --strategy beam", "Use --compare"),
+        ("bench gold.txt --runs 2 --seconds 5", "either a number of runs"),
+        ("bench gold.txt --one-at-a-time --call-size 4", "either --one-at-a-time"),
+        ("bench gold.txt --plot out.md", "must end with one of .png"),
+        ("bench gold.txt --output gold.txt --overwrite", "is the input"),
     ],
 )
 def test_a_mistake_gives_one_line(command, message, capsys):

@@ -19,7 +19,7 @@ from absa_engine import (
     _native,
 )
 from absa_engine.backends.base import Costs
-from absa_engine.benchmarking.contenders import generate_plainly
+from absa_engine.benchmarking.peers import generate_plainly
 from absa_engine.core import runner
 from absa_engine.core.strategy import Needs
 from absa_engine.grammar.constraints import Constraint

@@ -10,7 +10,7 @@ from absa_engine import Beam, Engine, Greedy, Hybrid, profile, read_dataset, sco
 from absa_engine.backends.cuda import tiles
 from absa_engine.backends.cuda.backend import CudaBackend
 from absa_engine.backends.cuda.graphs import Graphs
-from absa_engine.benchmarking.contenders import generate_plainly
+from absa_engine.benchmarking.peers import generate_plainly
 from absa_engine.data import read_lines
 from absa_engine.models.checkpoint import Checkpoint
 from tests import reference
