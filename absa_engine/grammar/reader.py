@@ -150,7 +150,7 @@ class Reader:
             reasoning = as_text(lead.partition(self.grammar.reasoning_end)[0]).strip()
         for group in groups:
             end = group[-1].value_end
-            if opinion := self._tuple(group, math.exp(sum(log_probs[start:end]))):
+            if opinion := self.tuple_of(group, math.exp(sum(log_probs[start:end]))):
                 distinct.setdefault(opinion_key(opinion), opinion)
             else:
                 unreadable += 1
@@ -165,12 +165,6 @@ class Reader:
             reasoning=reasoning,
             fields=template.fields,
         )
-
-    def tuples_by_index(self, tokens: Sequence[int]) -> dict[int, SentimentTuple | None]:
-        """As they were written, repeats included."""
-        return {
-            group[0].tuple_index: self._tuple(group, 1.0) for group in by_tuple(self.fields(tokens))
-        }
 
     def order(self, tokens: Sequence[int]) -> tuple[str, ...]:
         """The order in which an answer writes its elements."""
@@ -238,7 +232,8 @@ class Reader:
         assert self._spans
         return self._spans.boundaries(tokens[self.reasoning_length(tokens) :])
 
-    def _tuple(self, fields: Sequence[Field], confidence: float) -> SentimentTuple | None:
+    def tuple_of(self, fields: Sequence[Field], confidence: float = 1.0) -> SentimentTuple | None:
+        """None if a value is missing or unreadable."""
         template = self.grammar.template
         if len(fields) < len(template.order):
             return None

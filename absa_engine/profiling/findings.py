@@ -1,73 +1,115 @@
-"""What each rollback did to its sentence, against Greedy's answer and the gold labels."""
+"""What rolling back did to each sentence, against Greedy's answer and the gold labels."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from absa_engine.grammar.words import as_text
-from absa_engine.profiling.recorder import Answer, Recorder, Token
-from absa_engine.schema import Example, SentimentTuple, numbers_among, tuple_key
-from absa_engine.strategies.span_vote import Candidate, Election
+from absa_engine._native import Lane
+from absa_engine.grammar.grammar import Grammar
+from absa_engine.metrics import compare, with_fields
+from absa_engine.profiling.recorder import Recorder
+from absa_engine.profiling.votes import Judge, Vote
+from absa_engine.schema import ELEMENTS, Example, Prediction, SentimentTuple, tuple_key
+from absa_engine.strategies.rollback import merge_endings
+from absa_engine.strategies.span_vote import Election
 
-OUTCOMES = ("kept", "changed", "fixed", "broke")
+OUTCOMES = ("fixed", "broke", "changed", "kept")
+
+
+class Token(NamedTuple):
+    text: str
+    entropy: float | None  # None where the model was not asked
 
 
 @dataclass(frozen=True)
-class Ballot:
+class Line:
+    """A tuple that someone wrote, and who did."""
+
     values: list[str]
-    votes: int
-    won: list[bool]  # for each value
-    finished: bool  # if not, `values` is partial and the votes do not count
-
-
-@dataclass(frozen=True)
-class Finding:
-    tuple_index: int
-    uncertain: str
-    elements: list[str]
-    pool: list[Ballot]
-    outcome: str  # "fixed" and "broke" are changes too
+    in_gold: bool | None  # None without labels
+    in_greedy: bool
+    in_answer: bool
+    support: float | None  # under Consensus
 
 
 @dataclass(frozen=True)
 class Sentence:
     text: str
+    outcome: str  # "fixed" if it has fewer errors than Greedy's answer, and "broke" if more
+    elements: Sequence[str]
+    tuples: list[Line]
     tokens: list[Token]
-    greedy: str
-    rollbacks: list[Finding]
+    rollbacks: list[Vote]
 
 
-def sentence(text: str, gold: Example | None, greedy: Recorder, hybrid: Recorder) -> Sentence:
-    before, after = greedy.answer_to(text), hybrid.answer_to(text)
-    findings = [_finding(vote, before, after, gold) for vote in hybrid.elections.get(text, [])]
-    return Sentence(text, after.tokens, "".join(token.text for token in before.tokens), findings)
+def sentence(
+    greedy: Prediction, answer: Prediction, gold: Example | None, recorder: Recorder
+) -> Sentence:
+    """`recorder` has traced the call that gave `answer`."""
+    scoring = compare([answer], [gold or answer], check_categories=False)
+    elements, outcomes = scoring.elements, recorder.outcomes.get(answer.text, [])
+    weighed = [t for outcome in outcomes if not isinstance(outcome, Election) for t in outcome]
+    labels = [with_fields(t, scoring.fields) for t in gold.tuples] if gold else []
+    right, before, after, support = sides = [
+        {tuple_key(t, elements): t for t in tuples}
+        for tuples in (labels, greedy.tuples, answer.tuples, weighed)
+    ]
+    lines = [
+        Line(
+            _values(sentiment, elements),
+            key in right if gold else None,
+            key in before,
+            key in after,
+            support[key].confidence if key in support else None,
+        )
+        for key, sentiment in {key: t for side in sides for key, t in side.items()}.items()
+    ]
+    outcome = "kept" if before.keys() == after.keys() else "changed"
+    if gold and (saved := len(before.keys() ^ right) - len(after.keys() ^ right)):
+        outcome = "fixed" if saved > 0 else "broke"
+    if answer.text not in recorder.answers:
+        return Sentence(answer.text, outcome, elements, lines, [], [])
+    reader, lane = recorder.answers[answer.text]
+    judge = Judge(reader, greedy.token_ids, lane.tokens, list(right) if gold else None, elements)
+    votes = [judge.vote(outcome) for outcome in outcomes if isinstance(outcome, Election)]
+    return Sentence(answer.text, outcome, elements, lines, _tokens(lane, reader.grammar), votes)
 
 
-def _finding(election: Election, before: Answer, after: Answer, gold: Example | None) -> Finding:
-    ranked = sorted(election.candidates, key=lambda candidate: -candidate.votes)
-    pool = []
-    for candidate in ranked:
-        won = [value == best for value, best in zip(candidate.values, election.values, strict=True)]
-        pool.append(Ballot(_spellings(candidate), candidate.votes, won, finished=True))
-    for candidate in election.unfinished:
-        won = [False] * len(candidate.fields)
-        pool.append(Ballot(_spellings(candidate), candidate.votes, won, finished=False))
-    elements = list(election.elements)
-    old, new = (answer.tuples.get(election.tuple_index) for answer in (before, after))
-    outcome = "kept" if not ranked or _key(old, elements) == _key(new, elements) else "changed"
-    if gold and outcome == "changed":
-        written = {name for t in (old, new) if t for name in t.extra}
-        labels = written & (gold.fields.keys() - numbers_among(gold.fields).keys())
-        scored = [*gold.elements, *labels]
-        right = {tuple_key(t, scored) for t in gold.tuples}
-        was_right, is_right = (_key(t, scored) in right for t in (old, new))
-        if was_right != is_right:
-            outcome = "fixed" if is_right else "broke"
-    return Finding(election.tuple_index, election.uncertain, elements, pool, outcome)
+def count_sentences(sentences: Sequence[Sentence]) -> dict[str, int]:
+    tally = Counter(sentence.outcome for sentence in sentences)
+    return {outcome: tally[outcome] for outcome in OUTCOMES}
 
 
-def _spellings(candidate: Candidate) -> list[str]:
-    return [as_text(field.spelling) for field in candidate.fields]
+def count_votes(sentences: Sequence[Sentence]) -> dict[str, dict[str, int]]:
+    """For each uncertain element, and for "all". A vote that fixed or broke is a change too."""
+    votes = [vote for sentence in sentences for vote in sentence.rollbacks]
+    present = {vote.uncertain for vote in votes}
+    names = [*(name for name in ELEMENTS if name in present), *sorted(present - {*ELEMENTS})]
+    groups = {name: [vote for vote in votes if vote.uncertain == name] for name in names}
+    counts = {}
+    for name, group in (groups | {"all": votes}).items():
+        tally = Counter(vote.outcome for vote in group)
+        counts[name] = {"rollbacks": len(group), "changed": len(group) - tally["kept"]}
+        if any(vote.was_wrong is not None for vote in votes):
+            counts[name] |= {
+                "fixed": tally["fixed"],
+                "broke": tally["broke"],
+                "wrong before": sum(bool(vote.was_wrong) for vote in group),
+                "fixable": sum(bool(vote.was_fixable) for vote in group),
+            }
+    return counts
 
 
-def _key(sentiment: SentimentTuple | None, elements: Sequence[str]) -> object:
-    return sentiment and tuple_key(sentiment, elements)
+def _values(sentiment: SentimentTuple, elements: Sequence[str]) -> list[str]:
+    values = vars(sentiment) | dict(sentiment.extra)
+    return ["(implicit)" if values[name] is None else str(values[name]) for name in elements]
+
+
+def _tokens(lane: Lane, grammar: Grammar) -> list[Token]:
+    tokens = []
+    for position, piece in enumerate(grammar.vocabulary.pieces(lane.tokens)):
+        choice = lane.choice_at(position)
+        entropy = merge_endings(choice, position, grammar).entropy if choice else None
+        tokens.append(Token(piece.decode(errors="replace"), entropy))
+    return tokens

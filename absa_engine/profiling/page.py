@@ -2,48 +2,57 @@
 
 import base64
 import io
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
 import jinja2
 from matplotlib.figure import Figure
 
-from absa_engine.profiling.recorder import PHASES
+from absa_engine.benchmarking.rows import Row
 
-_SIZE = (5.6, 3.8)
+_SIZE = (4.8, 3.6)
 
 
-def render(figures: Mapping[str, Figure], **variables: object) -> str:
-    """Fill page.html with `variables`. Each figure goes beside the table with the same title."""
-    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+def render(
+    extra_seconds: Mapping[str, float],
+    greedy: Row,
+    sweeps: Mapping[str, Mapping[float, Row]],
+    **variables: object,
+) -> str:
+    """Fill page.html with `variables`. Each plot goes beside the table with its title."""
+    figures = {"Phases": _phases_plot(extra_seconds)}
+    figures |= {
+        f"Sweep of {name}": _sweep_plot(name, rows, greedy) for name, rows in sweeps.items()
+    }
+    loader = jinja2.PackageLoader(__package__, ".")
+    pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     plots = {title: _data_url(figure) for title, figure in figures.items()}
     return pages.get_template("page.html").render(plots=plots, **variables)
 
 
-def phases_plot(seconds: Mapping[str, Mapping[str, float]]) -> Figure:
-    """`seconds` is keyed by strategy, then by phase."""
+def _phases_plot(extra_seconds: Mapping[str, float]) -> Figure:
     figure = Figure(_SIZE, layout="constrained")
     axes = figure.subplots()
-    for shift, (name, by_phase) in zip((-0.2, 0.2), seconds.items(), strict=True):
-        times = [1000 * by_phase[phase] for phase in PHASES]
-        axes.barh([row + shift for row in range(len(PHASES))], times, 0.4, label=name)
-    axes.set_yticks(range(len(PHASES)), PHASES)
-    axes.set_xlabel("ms")
+    axes.barh(list(extra_seconds), [1000 * value for value in extra_seconds.values()], color="C1")
+    axes.axvline(0, color="black", linewidth=0.8)
+    axes.set_xlabel("ms per 100 texts, more than Greedy")
     axes.invert_yaxis()
-    axes.legend()
     return figure
 
 
-def sweep_plot(label: str, settings: Sequence[float], measures: Mapping[str, Any]) -> Figure:
-    """A panel for each measure, given as (Greedy's value, Hybrid's value at each setting)."""
+def _sweep_plot(setting: str, rows: Mapping[float, Row], greedy: Row) -> Figure:
+    """The bands are the intervals."""
+    measures = {"time over Greedy's": "ratio"} | (
+        {} if greedy.f1 is None else {"F1 gain": "f1_gain"}
+    )
     figure = Figure(_SIZE, layout="constrained")
     panels = figure.subplots(len(measures), sharex=True, squeeze=False)[:, 0]
-    for axes, (name, (greedy, hybrid)) in zip(panels, measures.items(), strict=True):
-        axes.axhline(greedy, linestyle="--", color="C0", label="Greedy")
-        axes.plot(settings, hybrid, marker="o", color="C1", label="Hybrid")
-        axes.set(ylabel=name, xticks=settings)
-    panels[0].legend()
-    panels[-1].set_xlabel(label)
+    for axes, (label, measure) in zip(panels, measures.items(), strict=True):
+        axes.axhline(getattr(greedy, measure), linestyle="--", color="C0")
+        axes.plot(list(rows), [getattr(row, measure) for row in rows.values()], "o-", color="C1")
+        if all(intervals := [getattr(row, f"{measure}_interval") for row in rows.values()]):
+            axes.fill_between(list(rows), *zip(*intervals, strict=True), color="C1", alpha=0.2)
+        axes.set(ylabel=label, xticks=list(rows))
+    panels[-1].set_xlabel(setting)
     return figure
 
 

@@ -1,85 +1,98 @@
-"""A rollback profile, and its forms: tables, JSON, a Perfetto trace and a web page."""
+"""A rollback profile, and its forms: text, JSON, a Perfetto trace and a web page."""
 
 import json
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from absa_engine.profiling.findings import OUTCOMES, Sentence
-from absa_engine.profiling.recorder import PHASES, Event
-from absa_engine.schema import ELEMENTS
+from absa_engine.benchmarking import markup
+from absa_engine.benchmarking.provenance import Provenance
+from absa_engine.benchmarking.report import COUNTS, TIME_AND_F1, doubts, gain_cell, table, time_cell
+from absa_engine.benchmarking.rows import Row
+from absa_engine.profiling.findings import Sentence, count_sentences, count_votes
+from absa_engine.profiling.recorder import Event
+from absa_engine.strategies.consensus import Consensus
 from absa_engine.strategies.hybrid import Hybrid
-from absa_engine.terminal_output import Table, markdown
+from absa_engine.terminal_output import Table
 
-
-@dataclass(frozen=True)
-class Trial:
-    seconds_per_100: float
-    rollbacks_per_sentence: float
-    f1: float | None
+_PHASES_IN_HEADLINE = 3
 
 
 @dataclass(frozen=True)
 class Breakdown:
-    """One traced run."""
-
-    wall_seconds: float
-    seconds: Mapping[str, float]
-    tokens: Mapping[str, int]
-    events: list[Event]
+    seconds_per_100: Mapping[str, float]  # by phase, over all runs. They add up to the whole.
+    tokens: Mapping[str, int]  # by phase, in one run
+    events: list[Event]  # of the first run
 
 
 @dataclass(frozen=True)
 class Profile:
-    strategy: Hybrid
-    greedy: Trial
-    hybrid: Trial
-    phases: Mapping[str, Breakdown]  # of "Greedy" and of "Hybrid"
+    strategy: Hybrid | Consensus
+    constraint: str
+    seed: int
+    provenance: Provenance
+    rounds: int
+    within: float
+    greedy: Row
+    rollback: Row  # the strategy's
+    phases: Mapping[str, Breakdown]  # Greedy's, and then the strategy's
     sentences: list[Sentence]
-    by_threshold: Mapping[float, Trial]
-    by_rollbacks: Mapping[int, Trial]
+    sweeps: Mapping[str, Mapping[float, Row]]  # by setting, and then by value
 
     @property
     def overhead(self) -> float:
-        """Hybrid's time over Greedy's."""
-        return self.hybrid.seconds_per_100 / self.greedy.seconds_per_100
+        """The strategy's time over Greedy's."""
+        return self.rollback.ratio
+
+    @property
+    def extra_seconds(self) -> dict[str, float]:
+        """Per 100 texts, by phase."""
+        before, after = (breakdown.seconds_per_100 for breakdown in self.phases.values())
+        return {phase: after[phase] - before[phase] for phase in before}
 
     @property
     def outcomes(self) -> dict[str, dict[str, int]]:
-        """Counts of rollbacks for each uncertain element, and for "all"."""
-        rollbacks = [r for sentence in self.sentences for r in sentence.rollbacks]
-        names = dict.fromkeys([*ELEMENTS, *(r.uncertain for r in rollbacks)])
-        groups = {name: [r for r in rollbacks if r.uncertain == name] for name in names}
-        counts = {}
-        for name, group in (groups | {"all": rollbacks}).items():
-            tally = Counter(r.outcome for r in group)
-            counts[name] = {"rollbacks": len(group), "changed": len(group) - tally["kept"]}
-            if self.greedy.f1 is not None:
-                counts[name] |= {outcome: tally[outcome] for outcome in OUTCOMES[2:]}
-        return counts
+        return count_votes(self.sentences)
+
+    @property
+    def sentence_outcomes(self) -> dict[str, int]:
+        return count_sentences(self.sentences)
+
+    def answers(self) -> dict[str, str]:
+        return {"Where did the time go?": self._cost(), "Did it help?": self._gain()}
+
+    def notes(self) -> list[str]:
+        settings = f"Strategy: {self.strategy}, constraint {self.constraint}, seed {self.seed}"
+        rows = [self.rollback, *(row for sweep in self.sweeps.values() for row in sweep.values())]
+        method = f"Method: means of {self.rounds} paired rounds, all of them traced"
+        return [*self.provenance.lines(), settings, method, *doubts(rows, self.within)]
 
     def tables(self) -> dict[str, Table]:
-        tables: dict[str, Table] = {
-            "Overhead": self._trials("strategy", {"Greedy": self.greedy, "Hybrid": self.hybrid}),
-            "Phases": self._phases(),
-            "Rollbacks": self._rollbacks(),
-            "Threshold sweep": self._trials("threshold", self.by_threshold),
-            "Rollback count sweep": self._trials("samples of a span", self.by_rollbacks),
-        }
-        return {title: table for title, table in tables.items() if table.rows}
+        pair = [self.greedy, self.rollback]
+        tables = {"Overhead": table(pair, TIME_AND_F1), "Phases": self._phases()}
+        tables["Counts"] = table(pair, COUNTS)
+        if (outcomes := self.outcomes)["all"]["rollbacks"]:
+            rows = [[name, *map(str, counts.values())] for name, counts in outcomes.items()]
+            tables["Rollbacks"] = Table(["uncertain element", *outcomes["all"]], rows)
+        columns = TIME_AND_F1 | {name: COUNTS[name] for name in ("tokens fed", "rollbacks a text")}
+        for setting, sweep in self.sweeps.items():
+            tables[f"Sweep of {setting}"] = table(list(sweep.values()), columns)
+        return tables
 
     def as_text(self) -> str:
-        return "\n\n".join(f"{title}\n{markdown(*table)}" for title, table in self.tables().items())
+        answers = [f"{question}\n{answer}" for question, answer in self.answers().items()]
+        return "\n\n".join([*answers, markup.text(self.tables(), self.notes())])
 
     def as_json(self) -> str:
         figures = asdict(self)
         for breakdown in figures["phases"].values():
             del breakdown["events"]
-        return json.dumps(figures | {"overhead": self.overhead, "outcomes": self.outcomes})
+        derived = "overhead", "extra_seconds", "outcomes", "sentence_outcomes"
+        figures |= {name: getattr(self, name) for name in derived}
+        return json.dumps(figures.pop("provenance") | figures)
 
     def as_perfetto(self) -> str:
-        """Trace Event JSON, with a track for each strategy."""
+        """Trace Event JSON of the first run, with a track for each strategy."""
         events: list[dict[str, Any]] = []
         for track, (name, breakdown) in enumerate(self.phases.items(), start=1):
             where = {"pid": 1, "tid": track}
@@ -91,45 +104,48 @@ class Profile:
         return json.dumps({"traceEvents": events, "displayTimeUnit": "ms"})
 
     def as_html(self) -> str:
-        from absa_engine.profiling.page import phases_plot, render, sweep_plot  # loads matplotlib
+        from absa_engine.profiling.page import render  # loads matplotlib
 
-        figures = {"Phases": phases_plot({name: run.seconds for name, run in self.phases.items()})}
-        if self.by_threshold:
-            figures |= {
-                "Threshold sweep": sweep_plot("threshold, nats", *self._series(self.by_threshold)),
-                "Rollback count sweep": sweep_plot("samples", *self._series(self.by_rollbacks)),
-            }
-        return render(figures, profile=self)
+        figures = self.extra_seconds, self.greedy, self.sweeps
+        return render(*figures, profile=self)
 
-    def _series(self, trials: Mapping[Any, Trial]) -> tuple[list[float], dict[str, Any]]:
-        seconds = self.greedy.seconds_per_100, [trial.seconds_per_100 for trial in trials.values()]
-        f1 = self.greedy.f1, [trial.f1 for trial in trials.values()]
-        return list(trials), {"s / 100": seconds} | ({} if self.greedy.f1 is None else {"F1": f1})
+    def _cost(self) -> str:
+        row, extra = self.rollback, self.extra_seconds
+        words = f"{row.strategy} takes {time_cell(row)} Greedy's time"
+        words += f": {1000 * sum(extra.values()):+.0f} ms per 100 texts."
+        most = sorted(extra, key=lambda phase: -abs(extra[phase]))[:_PHASES_IN_HEADLINE]
+        parts = ", ".join(f"{phase} {1000 * extra[phase]:+.0f} ms" for phase in most)
+        words += f" The largest differences are {parts}."
+        if not row.ratio_interval or row.ratio_interval[0] <= 1 <= row.ratio_interval[1]:
+            words += " These runs cannot tell the two times apart."
+        return words
 
-    def _trials(self, title: str, trials: Mapping[Any, Trial]) -> Table:
-        rows = [
-            [
-                str(name),
-                f"{trial.seconds_per_100:.2f}",
-                f"{trial.seconds_per_100 / self.greedy.seconds_per_100:.2f}x",
-                f"{trial.rollbacks_per_sentence:.2f}",
-                "" if trial.f1 is None else f"{trial.f1:.1f}",
-            ]
-            for name, trial in trials.items()
-        ]
-        return Table([title, "s / 100", "time", "rollbacks a sentence", "F1"], rows)
-
-    def _rollbacks(self) -> Table:
-        outcomes = self.outcomes
-        rows = [[name, *map(str, counts.values())] for name, counts in outcomes.items()]
-        return Table(["uncertain element", *outcomes["all"]], rows)
+    def _gain(self) -> str:
+        row, counts = self.rollback, self.sentence_outcomes
+        if row.f1_gain_interval is None:
+            total = len(self.sentences)
+            return (
+                f"Without labels, that is unknown. It changed {counts['changed']} of {total} texts."
+            )
+        low, high = row.f1_gain_interval
+        verdict = "Yes." if low > 0 else "No, it did harm." if high < 0 else "Not measurably."
+        words = f"{verdict} F1 went from {self.greedy.f1:.1f} to {row.f1:.1f}: {gain_cell(row)}."
+        words += " Texts: {fixed} fixed, {broke} broken, {changed} otherwise changed.".format(
+            **counts
+        )
+        if wrong := (votes := self.outcomes["all"]).get("wrong before"):
+            words += f" Rollbacks met a wrong tuple {wrong} times, and {votes['fixable']} times"
+            words += " the samples held a right one."
+        return words
 
     def _phases(self) -> Table:
-        columns = {"phase": [*PHASES, "sum of phases", "wall time"]}
+        times = {f"{name}, ms / 100": run.seconds_per_100 for name, run in self.phases.items()}
+        columns = {"phase": [*self.extra_seconds, "all"]}
+        for title, by_phase in (times | {"difference": self.extra_seconds}).items():
+            form = "{:+.1f}" if title == "difference" else "{:.1f}"
+            seconds = [*by_phase.values(), sum(by_phase.values())]
+            columns[title] = [form.format(1000 * value) for value in seconds]
         for name, run in self.phases.items():
-            seconds = [run.seconds[phase] for phase in PHASES]
-            totals = [sum(seconds), run.wall_seconds]
-            columns[f"{name}, ms"] = [f"{1000 * value:.1f}" for value in seconds + totals]
-            tokens = [str(run.tokens.get(phase, "")) for phase in PHASES]
-            columns[f"{name}, tokens"] = [*tokens, str(sum(run.tokens.values())), ""]
+            tokens = [*map(run.tokens.get, self.extra_seconds), sum(run.tokens.values())]
+            columns[f"{name}, tokens"] = [str(count or "") for count in tokens]
         return Table(list(columns), list(zip(*columns.values(), strict=True)))

@@ -1,100 +1,121 @@
-"""Measures what Hybrid's rollbacks cost and gain, against Greedy on the same texts."""
+"""Measures what rollbacks cost and gain, against Greedy on the same texts."""
 
-import gc
-import statistics
-import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from itertools import chain, repeat
+from typing import Any, cast
 
-from tqdm.auto import tqdm
-
+from absa_engine.benchmarking.engine_contender import EngineContender
+from absa_engine.benchmarking.provenance import Provenance
+from absa_engine.benchmarking.rounds import WITHIN, Budget, in_rounds, take_turns
+from absa_engine.benchmarking.rows import Record
+from absa_engine.benchmarking.variants import Variant, as_variant
+from absa_engine.benchmarking.workload import Workload
 from absa_engine.engine import Engine
-from absa_engine.input_checks import checked_texts
-from absa_engine.metrics import check_category_sets, score
+from absa_engine.metrics import check_category_sets
 from absa_engine.profiling import findings
-from absa_engine.profiling.recorder import Recorder
-from absa_engine.profiling.report import Breakdown, Profile, Trial
-from absa_engine.schema import Example, Prediction
+from absa_engine.profiling.recorder import PHASES, PhaseTimer, Recorder
+from absa_engine.profiling.report import Breakdown, Profile
+from absa_engine.schema import Example
+from absa_engine.strategies.consensus import Consensus
 from absa_engine.strategies.greedy import Greedy
 from absa_engine.strategies.hybrid import Hybrid
 
-THRESHOLDS = (0.2, 0.4, 0.6, 0.8, 1.0)
-ROLLBACKS = (2, 3, 5, 7, 10)
-
-_Run = Callable[..., tuple[float, list[Prediction]]]
+_SWEEPS: dict[type, dict[str, tuple[Any, ...]]] = {
+    Hybrid: {"threshold": (0.2, 0.4, 0.6, 0.8, 1.0), "rollbacks": (2, 3, 5, 7, 10)},
+    Consensus: {"branch": (0.05, 0.1, 0.25, 0.4), "support": (0.25, 0.35, 0.45, 0.55, 0.65)},
+}
 
 
 def profile(
     engine: Engine,
     inputs: Iterable[str] | Iterable[Example],
     *,
-    strategy: Hybrid | None = None,
+    strategy: Hybrid | Consensus | None = None,
     sweep: bool = False,
-    runs: int = 3,
+    runs: int | None = None,
+    seconds: float | None = None,
+    within: float = WITHIN,
+    call_size: int | None = None,
+    data: str = "",
     progress: bool = False,
     **options: Any,
 ) -> Profile:
-    """Profile texts, or examples with gold labels. `options` go to `extract`.
+    """Profile texts, or examples with gold labels. The settings are those of `benchmark`.
 
-    Times are medians of `runs` untraced runs. One more run of each strategy is traced.
+    Every run is traced and has the same seed, so all figures describe the same answers.
     """
-    hybrid = Hybrid() if strategy is None else strategy
-    if not isinstance(hybrid, Hybrid):
-        raise ValueError("The profiler measures rollbacks, so its strategy must be Hybrid.")
-    if runs < 1 or options.get("split"):
-        raise ValueError(
-            "The profiler needs at least one run, and takes sentences: it cannot split."
-        )
-    rows: list[Any] = [inputs] if isinstance(inputs, str) else list(inputs)
-    if not (texts := checked_texts(getattr(row, "text", row) for row in rows)):
-        raise ValueError("There are no texts to profile.")
-    gold = rows if all(isinstance(row, Example) for row in rows) else []
-    check_category_sets(engine.config.categories, gold)
-    hybrid = replace(hybrid, threshold=hybrid.threshold_for(engine.config))
-    options = {"min_confidence": 0.0, "split": False} | options
-
-    def run(strategy: Any, **more: Any) -> tuple[float, list[Prediction]]:
-        engine.forget_answers()
-        start = time.perf_counter()
-        predictions = engine.extract(texts, strategy=strategy, **options, **more)
-        return time.perf_counter() - start, predictions
-
-    by_threshold = [replace(hybrid, threshold=value) for value in THRESHOLDS if sweep]
-    by_rollbacks = [replace(hybrid, rollbacks=count) for count in ROLLBACKS if sweep]
-    run(hybrid)  # warm-up
-    gc.collect()  # or a full collection, overdue since loading, falls into one of the runs
-    trials = _trials(run, [Greedy(), hybrid, *by_threshold, *by_rollbacks], gold, runs, progress)
-    recorders = {"Greedy": Recorder(), "Hybrid": Recorder()}
-    breakdowns = {
-        name: Breakdown(run(method, trace=t)[0], t.seconds, dict(t.tokens), t.events)
-        for method, (name, t) in zip([Greedy(), hybrid], recorders.items(), strict=True)
+    strategy = Hybrid() if strategy is None else strategy
+    if type(strategy) not in _SWEEPS:
+        raise ValueError("The profiler measures rollbacks: its strategy is Hybrid or Consensus.")
+    if options.get("split"):
+        raise ValueError("The profiler takes sentences, and cannot split.")
+    if isinstance(strategy, Hybrid):
+        strategy = replace(strategy, threshold=strategy.threshold_for(engine.config))
+    budget, options = Budget(runs, seconds, within), options | {"split": False}
+    greedy, chosen = (as_variant(one).under(options) for one in (Greedy(), strategy))
+    strategy = cast(Hybrid | Consensus, chosen.decoding["strategy"])
+    workload = Workload(inputs, call_size, chosen.decoding["batch_size"])
+    check_category_sets(engine.config.categories, workload.gold)
+    swept = {
+        (setting, value): replace(strategy, **{setting: value})
+        for setting, values in _SWEEPS[type(strategy)].items()
+        for value in (values if sweep else ())
     }
-    shared = [name for name in engine.config.template.elements if gold and name in gold[0].elements]
-    labels = [replace(example, elements=tuple(shared)) for example in gold] or [None] * len(texts)
+    others = [as_variant(one).under(options) for one in {*swept.values()} - {strategy}]
+    records = _records(engine, [greedy, chosen], others, workload, budget, progress)
+    baseline, main, sweeps = records[Greedy()], records[strategy], dict[str, dict[float, Any]]()
+    for (setting, value), one in swept.items():
+        row = records[one].row(f"{setting}={value}", baseline, within)
+        sweeps.setdefault(setting, {})[value] = row
+    name = type(strategy).__name__
     return Profile(
-        hybrid,
-        trials[Greedy()],
-        trials[hybrid],
-        breakdowns,
-        [findings.sentence(*row, *recorders.values()) for row in zip(texts, labels, strict=True)],
-        {value: trials[s] for value, s in zip(THRESHOLDS, by_threshold, strict=False)},
-        {s.rollbacks: trials[s] for s in by_rollbacks},
+        strategy,
+        chosen.decoding.get("constraint", "spans"),
+        chosen.decoding["seed"],
+        Provenance.of(engine, data, len(workload.texts), bool(workload.gold)),
+        len(main.seconds),
+        within,
+        baseline.row("Greedy", baseline, within),
+        main.row(name, baseline, within),
+        {"Greedy": _breakdown(baseline), name: _breakdown(main)},
+        list(_sentences(baseline, main, workload)),
+        sweeps,
     )
 
 
-def _trials(
-    run: _Run, strategies: Sequence[object], gold: Sequence[Example], runs: int, progress: bool
-) -> dict[object, Trial]:
-    """The strategies take turns, so that a slow minute is shared by all."""
-    seconds: dict[object, list[float]] = {strategy: [] for strategy in strategies}
-    trials = {}
-    for strategy in tqdm(list(seconds) * runs, unit="run", disable=not progress):
-        taken, predictions = run(strategy)
-        seconds[strategy].append(100 * taken / len(predictions))
-        trials[strategy] = Trial(
-            statistics.median(seconds[strategy]),
-            statistics.fmean(prediction.rollbacks for prediction in predictions),
-            score(predictions, gold, check_categories=False).f1 if gold else None,
-        )
-    return trials
+def _records(
+    engine: Engine,
+    examined: list[Variant],
+    others: list[Variant],
+    workload: Workload,
+    budget: Budget,
+    progress: bool,
+) -> dict[object, Record]:
+    """By strategy. The first run of those that are `examined` keeps its answers and votes."""
+    contenders = [
+        EngineContender(engine, variant, trace_for=lambda run: PhaseTimer() if run else Recorder())
+        for variant in examined
+    ] + [EngineContender(engine, variant, trace_for=lambda _: PhaseTimer()) for variant in others]
+    take_turns(contenders, workload.calls[0], 0)  # warm-up
+    rounds = in_rounds(contenders, workload.calls, budget, progress=progress)
+    return {
+        variant.decoding["strategy"]: Record(workload, turns)
+        for variant, turns in zip(examined + others, rounds, strict=True)
+    }
+
+
+def _breakdown(record: Record) -> Breakdown:
+    timers, first = cast(list[PhaseTimer], record.traces), cast(list[Recorder], record.first_traces)
+    per_100 = 100 / len(record.answers_by_seed[0]) / (len(timers) / len(first))
+    seconds = {phase: per_100 * sum(timer.seconds[phase] for timer in timers) for phase in PHASES}
+    seconds["other"] = per_100 * sum(record.seconds) - sum(seconds.values())
+    tokens = {phase: sum(recorder.tokens[phase] for recorder in first) for phase in PHASES}
+    return Breakdown(seconds, tokens, [event for recorder in first for event in recorder.events])
+
+
+def _sentences(baseline: Record, main: Record, workload: Workload) -> Iterator[findings.Sentence]:
+    by_call = zip(workload.calls, cast(list[Recorder], main.first_traces), strict=True)
+    recorders = [recorder for call, recorder in by_call for _ in call]
+    answers = baseline.answers_by_seed[0], main.answers_by_seed[0]
+    return map(findings.sentence, *answers, chain(workload.gold, repeat(None)), recorders)

@@ -80,7 +80,9 @@ class Consensus(Strategy[Prediction]):
                     written = context.finish(branch.lane).tuples[branch.distinct_tuples :]
                     rivals += [(branch.distinct_tuples, rival) for rival in written[:1]]
         greedy = context.finish(lane)
-        supported = _add_up([*enumerate(greedy.tuples), *rivals])
+        with context.trace.phase("vote"):
+            supported = _add_up([*enumerate(greedy.tuples), *rivals])
+        context.trace.rolled_back(context.text, supported)
         return replace(greedy, tuples=supported, rollbacks=branches).confident(self._least_support)
 
     def _extend(self, context: Context, lane: Lane, choice: Choice) -> list[_Branch]:
@@ -95,7 +97,9 @@ class Consensus(Strategy[Prediction]):
             distinct = len(context.reader.prediction(lane.tokens, []).tuples)
             for token, log_prob in others:
                 if so_far + log_prob >= least:
-                    fork = lane.fork()
+                    with context.trace.phase("restore"):
+                        fork = lane.fork()
+                    fork.is_resampling = True
                     fork.limit = min(
                         lane.limit, lane.position + longest_span(context.prompt_length)
                     )
