@@ -1,17 +1,28 @@
 """Table 4 of Bao et al. (2025): train on each data set, then score Greedy and Hybrid on it.
 
-The same command goes on where a killed one stopped.
+Each reading of the paper is tried on the dev set. The test set is for the published method, and
+for the same under our constraint. The same command goes on where a killed one stopped.
 """
 
 from argparse import ArgumentParser
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
-from absa_engine import Engine, Greedy, Hybrid, read_dataset, score, train
+from hybrid_readings import READINGS
+
+from absa_engine import Engine, Example, Prediction, read_dataset, train
 from absa_engine.cli import options
 from absa_engine.cli.train import RECIPE
 from absa_engine.evaluation.intervals import half_interval, plus_minus
+from absa_engine.evaluation.significance import f1_over_seeds, gain_interval
+from absa_engine.metrics import compare
 from absa_engine.models.checkpoint import silence_loading
+from absa_engine.profiling import findings
+from absa_engine.profiling.recorder import Recorder
 from absa_engine.terminal_output import markdown
 from absa_engine.training.run_folder import RunFolder
 
@@ -22,21 +33,40 @@ FOLDERS = {
     "rest15": "asqp/rest15",
     "rest16": "asqp/rest16",
 }
+PARTS = {"dev": list(READINGS), "test": ["as published", "under our constraint"]}
+COUNTS = ("wrong before", "fixable", "fixed", "broke")
+HEADER = ["reading", "Greedy", "Hybrid", "gain", "rollbacks a sentence", *COUNTS]
 
 
-def scores(model: Path, test: Path, seeds: int) -> list[str]:
-    """Nothing is filtered by confidence, as in the paper."""
-    engine, examples = Engine.from_pretrained(model), read_dataset(test)
-    texts = [example.text for example in examples]
+def rows(
+    engine: Engine, gold: Sequence[Example], readings: Sequence[str], seeds: int
+) -> Iterator[list[str]]:
+    """Nothing is filtered by confidence, as in the paper. Counts are means over the seeds."""
 
-    def f1(strategy: Greedy | Hybrid, seed: int = 0) -> float:
-        return score(
-            engine.extract(texts, strategy=strategy, seed=seed, min_confidence=0, split=False),
-            examples,
-        ).f1
+    def extract(**settings: Any) -> list[Prediction]:
+        return engine.extract([e.text for e in gold], min_confidence=0, split=False, **settings)
 
-    rolled_back = [f1(Hybrid(threshold=0.6), seed) for seed in range(seeds)]
-    return [f"{f1(Greedy()):.1f}", plus_minus(fmean(rolled_back), half_interval(rolled_back))]
+    greedy_under = cache(extract)
+    for name in readings:
+        strategy, change, constraint = READINGS[name]
+        greedy, scored, votes = greedy_under(constraint=constraint), [], Counter[str]()
+        for seed in range(seeds):
+            with change:
+                trace = Recorder()
+                answers = extract(strategy=strategy, constraint=constraint, seed=seed, trace=trace)
+            scored.append(compare(answers, gold))
+            sentences = list(map(findings.sentence, greedy, answers, gold, [trace] * len(gold)))
+            votes.update(findings.count_votes(sentences)["all"])
+        baseline, scores = [compare(greedy, gold)], [run.score.f1 for run in scored]
+        gain = f1_over_seeds(scored) - f1_over_seeds(baseline)
+        yield [
+            name,
+            f"{f1_over_seeds(baseline):.1f}",
+            plus_minus(fmean(scores), half_interval(scores)),
+            "{:+.1f} ({:+.1f} to {:+.1f})".format(gain, *gain_interval(baseline, scored)),
+            f"{votes['rollbacks'] / seeds / len(gold):.2f}",
+            *(f"{votes[count] / seeds:.1f}" for count in COUNTS),
+        ]
 
 
 def main() -> None:
@@ -44,18 +74,21 @@ def main() -> None:
     parser.add_argument("data", type=Path, help=f"holds {', '.join(FOLDERS.values())}")
     parser.add_argument("--output", type=Path, required=True, help="for the trained models")
     parser.add_argument("--only", nargs="+", choices=FOLDERS, default=list(FOLDERS))
-    parser.add_argument("--seeds", default=3, help="of Hybrid (default: 3)", **options.COUNT)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--seeds", default=5, help="of Hybrid (default: 5)", **options.COUNT)
     options.add_group(parser, "recipe", RECIPE)
     arguments = parser.parse_args()
-    recipe, rows = options.with_files_read(options.given_of(arguments, RECIPE)), []
+    recipe = options.with_files_read(options.given_of(arguments, RECIPE))
     silence_loading()
     for name in arguments.only:
         data, model = arguments.data / FOLDERS[name], arguments.output / name
         if not RunFolder(model).is_finished:
             examples, dev = read_dataset(data / "train.txt"), read_dataset(data / "dev.txt")
             train(examples, model, dev=dev, calibrate=False, progress=True, **recipe)
-        rows.append([name, *scores(model, data / "test.txt", arguments.seeds)])
-    print(markdown(["data set", "Greedy", "structural rollback"], rows))
+        engine = Engine.from_pretrained(model, device=arguments.device)
+        for part in arguments.parts:
+            found = rows(engine, read_dataset(data / f"{part}.txt"), PARTS[part], arguments.seeds)
+            print(f"\n{name}, {part}\n{markdown(HEADER, list(found))}", flush=True)
 
 
 if __name__ == "__main__":
