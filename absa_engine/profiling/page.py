@@ -48,7 +48,10 @@ def _sweep_plot(setting: str, rows: Mapping[float, Row], greedy: Row) -> Figure:
     panels = figure.subplots(len(measures), sharex=True, squeeze=False)[:, 0]
     for axes, (label, measure) in zip(panels, measures.items(), strict=True):
         axes.axhline(getattr(greedy, measure), linestyle="--", color="C0")
-        axes.plot(list(rows), [getattr(row, measure) for row in rows.values()], "o-", color="C1")
+        values = [getattr(row, measure) for row in rows.values()]
+        axes.plot(list(rows), values, "o-", color="C1")
+        if measure == "ratio":  # or one loose interval would flatten the line
+            axes.set_ylim(0.8 * min(1, *values), 1.2 * max(1, *values))
         if all(intervals := [getattr(row, f"{measure}_interval") for row in rows.values()]):
             axes.fill_between(list(rows), *zip(*intervals, strict=True), color="C1", alpha=0.2)
         axes.set(ylabel=label, xticks=list(rows))

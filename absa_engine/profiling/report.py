@@ -121,21 +121,17 @@ class Profile:
         return words
 
     def _gain(self) -> str:
-        row, counts = self.rollback, self.sentence_outcomes
+        row, counts, total = self.rollback, self.sentence_outcomes, len(self.sentences)
+        changed = f"Changed texts: {total - counts['kept']} of {total}"
         if row.f1_gain_interval is None:
-            total = len(self.sentences)
-            return (
-                f"Without labels, that is unknown. It changed {counts['changed']} of {total} texts."
-            )
+            return f"Without labels, that is unknown. {changed}."
         low, high = row.f1_gain_interval
         verdict = "Yes." if low > 0 else "No, it did harm." if high < 0 else "Not measurably."
         words = f"{verdict} F1 went from {self.greedy.f1:.1f} to {row.f1:.1f}: {gain_cell(row)}."
-        words += " Texts: {fixed} fixed, {broke} broken, {changed} otherwise changed.".format(
-            **counts
-        )
+        words += f" {changed}, with {counts['fixed']} fixed and {counts['broke']} broken."
         if wrong := (votes := self.outcomes["all"]).get("wrong before"):
-            words += f" Rollbacks met a wrong tuple {wrong} times, and {votes['fixable']} times"
-            words += " the samples held a right one."
+            words += f" The samples held a right tuple in {votes['fixable']} of {wrong} rollbacks"
+            words += " on a wrong one."
         return words
 
     def _phases(self) -> Table:
