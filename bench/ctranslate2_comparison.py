@@ -1,6 +1,6 @@
-"""`absa-engine bench` with CTranslate2 beside it, and llama.cpp: the same merged model.
+"""`absa-engine bench` with CTranslate2 beside it, and OpenVINO and llama.cpp: the same merged model.
 
-Peers are unconstrained. CTranslate2 follows `--quantize int8` and `--strategy beam`.
+Peers are unconstrained. The first two follow `--quantize int8` and `--strategy beam`.
 """
 
 import os
@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import llama_cpp_peer
+import openvino_peer
 
 from absa_engine.benchmarking.peer_processes import Extract, Peer
 from absa_engine.benchmarking.peers import Setup, peer
@@ -70,6 +71,8 @@ def main() -> None:
     parser.add_argument(
         "--llama-server", metavar="PROGRAM", help="llama.cpp's, for --one-at-a-time"
     )
+    parser.add_argument("--optimum-cli", metavar="PROGRAM", help="adds OpenVINO: a causal model")
+    parser.add_argument("--no-ctranslate2", action="store_true")
     parser.set_defaults(device="cpu")
     arguments = parser.parse_args()
     server = arguments.llama_server
@@ -86,6 +89,11 @@ def main() -> None:
             )
             for replicas, threads in [(1, cores), (cores, 1)][: 1 if arguments.one_at_a_time else 2]
         ]
+        peers = [] if arguments.no_ctranslate2 else peers
+        if arguments.optimum_cli:
+            openvino_peer.export(arguments.optimum_cli, setup, folder)
+            client = partial(openvino_peer.load, setup, folder, conventions)
+            peers.append(Peer("OpenVINO GenAI", client, (128,)))  # it schedules them itself
         if server:
             port = stack.enter_context(llama_cpp_peer.serving(server, folder, cores))
             client = partial(llama_cpp_peer.load, setup, conventions, port)
