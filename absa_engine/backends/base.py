@@ -92,6 +92,7 @@ class Backend:
         """One function for layers that read the same input. Their outputs lie side by side.
 
         `after` says what made that input: "relu", "gate" or "attention". It may be overwritten.
+        The result need not be contiguous.
         """
         if self.weights != "live" and all(map(linear.is_plain, layers)):
             return self._packed(*linear.fused_weights(layers), after)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeGuard
+from typing import Any, NamedTuple, TypeGuard
 
 import torch
 import torch.nn.functional as F
@@ -18,6 +18,14 @@ _LORA_LAYERS = (
     "peft.tuners.lora.bnb.Linear4bit",
     "peft.tuners.lora.bnb.Linear8bitLt",
 )
+
+
+class Factors(NamedTuple):
+    """A layer that is no more than these tensors."""
+
+    weight: Tensor
+    bias: Tensor | None
+    adapters: Sequence[tuple[Tensor, Tensor, float]]  # LoRA's down and up weights, and its scale
 
 
 def dense(weight: Tensor, bias: Tensor | None) -> Function:
@@ -36,6 +44,17 @@ def live(layer: nn.Module, dense: Dense) -> Function:
     if isinstance(weight, Tensor) and weight.dtype == torch.float32:
         return lambda x: layer(x.float())  # a half-precision T5 keeps some layers in fp32
     return layer
+
+
+def factors(layer: Any, dtype: torch.dtype) -> Factors | None:
+    """Of a plain layer or of plain LoRA over one, if all have this dtype."""
+    base, adapters = (layer.base_layer, _adapters(layer)) if is_plain_lora(layer) else (layer, [])
+    parts = [part for down, up, _ in adapters for part in (down, up)]
+    if not all(is_plain(part) and part.weight.dtype == dtype for part in (base, *parts)):
+        return None
+    if any(part.bias is not None for part in parts):
+        return None
+    return Factors(base.weight, base.bias, [(a.weight, b.weight, s) for a, b, s in adapters])
 
 
 def fused_weights(layers: Sequence[Any]) -> tuple[Tensor, Tensor | None]:
@@ -84,14 +103,15 @@ def _four_bit(layer: Any, x: Tensor) -> Tensor:
     return matmul_4bit(x.to(dtype), weight.t(), weight.quant_state, bias=bias).to(x.dtype)
 
 
+def _adapters(layer: Any) -> list[tuple[Any, Any, float]]:
+    names = (name for name in layer.active_adapters if name in layer.lora_A)
+    return [(layer.lora_A[name], layer.lora_B[name], layer.scaling[name]) for name in names]
+
+
 def _lora(layer: Any, dense: Dense) -> Function:
     """PEFT's forward would not run the base layer, which is most of the work, on `dense`."""
     base = live(layer.base_layer, dense)
-    adapters = [
-        (live(layer.lora_A[name], dense), live(layer.lora_B[name], dense), layer.scaling[name])
-        for name in layer.active_adapters
-        if name in layer.lora_A
-    ]
+    adapters = [(live(down, dense), live(up, dense), scale) for down, up, scale in _adapters(layer)]
 
     def forward(x: Tensor) -> Tensor:
         result = base(x)

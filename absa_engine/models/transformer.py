@@ -88,7 +88,7 @@ class Stack:
         return self.final_norm(x, update)
 
     def split_heads(self, x: Tensor) -> Tensor:
-        return x.to(self.dtype).view(x.shape[0], -1, self.heads.dim)
+        return x.to(self.dtype).contiguous().view(x.shape[0], -1, self.heads.dim)
 
     def _heads(self, block: Block, x: Tensor, update: Tensor | None) -> Tensor:
         return self.split_heads(block.query_key_value(self._read(x, update, block.attention_norm)))

@@ -5,20 +5,19 @@ from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from absa_engine.backends import linear
 from absa_engine.backends.attention import Keys
 from absa_engine.backends.base import Backend, Weights
 from absa_engine.backends.batch import AttentionPlan, Batch, Function, Indices, Runs
 from absa_engine.backends.cache import KVCache
-from absa_engine.backends.cpu import int8, onednn, pairwise, sparse
+from absa_engine.backends.cpu import int8, onednn, pairwise, sparse, weight_first
 from absa_engine.kernels import Edges, Selection
 
 _HAS_AVX2_ONLY = torch.backends.cpu.get_cpu_capability() == "AVX2"
 _MOST_LORA_RANK = 64
 _MOST_BLOCK_WIDTH = 16384  # only an output layer is wider
-_MKL_COLUMNS = 16
 _SELECT_LOGITS = 1 << 19
 
 
@@ -39,6 +38,13 @@ class CpuBackend(Backend):
         # glibc hands large blocks back to the system until it has seen a larger one freed. Every
         # layer's activations would then be page-faulted in afresh, which costs a tenth of the time.
         torch.empty(31 << 20, dtype=torch.uint8, device=device)
+
+    def linear(self, *layers: nn.Module, after: str = "") -> Function:
+        if _HAS_AVX2_ONLY and self.weights == "live":
+            parts = [linear.factors(layer, torch.float32) for layer in layers]
+            if None not in parts:
+                return weight_first.side_by_side(list(filter(None, parts)))
+        return super().linear(*layers, after=after)
 
     def select(self, logits: Tensor, edges: Edges | None, k: int, whole_row: bool) -> Selection:
         """Whole rows go a few at a time, so that each pass over them stays in the cache."""
@@ -77,10 +83,8 @@ class CpuBackend(Backend):
         """oneDNN compiles and keeps half a megabyte for each number of rows, so few may occur."""
         count = len(values)
         multiple = 1 << count.bit_length() // 2
-        if _HAS_AVX2_ONLY and self.weights == "live" and 2 * count > _MKL_COLUMNS:
-            multiple = max(
-                multiple, _MKL_COLUMNS
-            )  # `_weight_first` is slower on 12 rows than on 16
+        if _HAS_AVX2_ONLY and self.weights == "live" and 2 * count > weight_first.COLUMNS:
+            multiple = max(multiple, weight_first.COLUMNS)  # 12 rows take longer than 16
         padded = np.full(count + -count % multiple, padding, np.int64)
         padded[:count] = values
         return torch.from_numpy(padded)
@@ -88,8 +92,8 @@ class CpuBackend(Backend):
     def _dense(self, weight: Tensor, bias: Tensor | None) -> Function:
         if min(weight.shape) <= _MOST_LORA_RANK:  # oneDNN takes longer to set such a product up
             return linear.dense(weight, bias)
-        if _HAS_AVX2_ONLY and weight.dtype == torch.float32:
-            return partial(_weight_first, weight, bias)
+        if _HAS_AVX2_ONLY and weight.dtype == torch.float32 and len(weight) > _MOST_BLOCK_WIDTH:
+            return weight_first.output_layer(weight, bias)
         return onednn.dense(weight, bias)
 
     def _packed(self, weight: Tensor, bias: Tensor | None, after: str) -> Function:
@@ -100,12 +104,3 @@ class CpuBackend(Backend):
             by_input = weight.T.contiguous()
             return partial(sparse.product, by_input, onednn.dense(by_input.T, None))
         return onednn.dense(weight, bias, packed=True)
-
-
-def _weight_first(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
-    """Without AVX-512, a product with unpacked weights takes a quarter less time this way round."""
-    dense = onednn.dense if len(weight) > _MOST_BLOCK_WIDTH else linear.dense
-    if dense is onednn.dense and len(x) > 2 * _MKL_COLUMNS:  # transposing would cost more
-        return dense(weight, bias)(x)
-    product = dense(x.float(), None)(weight).T.contiguous()
-    return product if bias is None else product.add_(bias)
