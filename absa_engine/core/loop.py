@@ -126,12 +126,13 @@ class Loop:
             lane = Lane(pool, source, prefix, drafter, self._limit(ticket.request), key)
         lengths = len(source) + len(prefix), len(prefix) if source else 1
         is_constrained = options.constraint != "none"
-        context = Context(text, *lengths, is_constrained, Reader(constraint), options.trace)
+        reader, trace = Reader(constraint), options.trace
+        context = Context(text, *lengths, is_constrained, reader, trace, is_constrained)
         try:
             return (yield from strategy.decode(context, lane))
         finally:
             lane.release_all()
-            options.trace.ended(lane)
+            trace.ended(lane)
 
     def _drafter(self, constraint: Constraint, ticket: Ticket) -> Drafter:
         text, grammar, source, prefix, _ = ticket.request.prompt

@@ -17,9 +17,10 @@ Result = TypeVar("Result")
 # Yields the lanes whose next choice it needs, and goes on once a step has computed those.
 Decoding = Generator[list[Lane], None, Result]
 
-# Real labels repeat a tuple now and then, so one repeat is no sign of a loop.
-_REPEATS_THAT_END = 4
-_TOKENS_BETWEEN_CHECKS = 64
+# Real labels repeat a tuple now and then: in public data sets, up to four times in one answer.
+_REPEATS_IN_A_ROW = 4
+_REPEATS_IN_ALL = 5
+_FIRST_CHECK, _TOKENS_BETWEEN_CHECKS = 64, 16
 
 
 class Needs(NamedTuple):
@@ -45,6 +46,7 @@ class Context(NamedTuple):
     is_constrained: bool
     reader: Reader
     trace: Trace
+    halts_repeats: bool  # under a constraint, unless a strategy says otherwise
 
     def write(self, lane: Lane, token: int, log_prob: float) -> None:
         check_at = _next_check(lane)
@@ -76,14 +78,20 @@ class Context(NamedTuple):
         return replace(prediction, truncated=False) if lane.halted else prediction
 
     def _halt_if_repeating(self, lane: Lane) -> None:
-        if self.is_constrained:
+        if self.halts_repeats:
             whole = by_tuple(self.reader.fields(lane.tokens))[:-1]
             tuples = [tuple(f.spelling for f in fields if not f.is_number) for fields in whole]
-            lane.halted = bool(tuples) and set(tuples) == set(tuples[:-_REPEATS_THAT_END])
+            lane.halted = is_looping(tuples)
+
+
+def is_looping(tuples: Sequence[object]) -> bool:
+    distinct = set(tuples)
+    are_last_repeats = bool(tuples) and distinct == set(tuples[:-_REPEATS_IN_A_ROW])
+    return are_last_repeats or len(tuples) - len(distinct) >= _REPEATS_IN_ALL
 
 
 def _next_check(lane: Lane) -> int:
-    return (lane.position // _TOKENS_BETWEEN_CHECKS + 1) * _TOKENS_BETWEEN_CHECKS
+    return max((lane.position // _TOKENS_BETWEEN_CHECKS + 1) * _TOKENS_BETWEEN_CHECKS, _FIRST_CHECK)
 
 
 class Strategy(ABC, Generic[Result]):

@@ -51,6 +51,7 @@ class Hybrid(Strategy[Prediction]):
         return next(threshold for threshold in thresholds if threshold is not None)
 
     def decode(self, context: Context, lane: Lane) -> Decoding[Prediction]:
+        context = context._replace(halts_repeats=True)  # votes prolong loops, constrained or not
         grammar, rollbacks = context.reader.grammar, 0
         threshold = self.threshold_for(grammar.config)
         voted: set[tuple[int, str]] = set()

@@ -5,10 +5,11 @@ from itertools import product
 import pytest
 
 from absa_engine import read_dataset, score
+from absa_engine.core.strategy import is_looping
 from absa_engine.grammar.constraints import Constraint
 from absa_engine.grammar.reader import Reader
 from absa_engine.metrics import as_smid_keeps
-from absa_engine.schema import POLARITIES, TASKS, category_key, term_key
+from absa_engine.schema import POLARITIES, TASKS, category_key, term_key, tuple_key
 from tests import builders
 from tests.grammar.test_automaton import assert_slices
 
@@ -66,6 +67,12 @@ def test_gold_targets_are_accepted(datasets, kind, template):
     print(f"\n{kind}, {template}: {accepted} of {total} in {len(datasets)} files")
     assert total > 30_000
     assert accepted >= 0.999 * total
+
+
+def test_no_gold_answer_would_be_taken_for_a_loop(datasets):
+    answers = [list(map(tuple_key, e.tuples)) for examples in datasets.values() for e in examples]
+    assert len(answers) > 50_000
+    assert not [keys for keys in answers for end in range(len(keys)) if is_looping(keys[:end])]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from absa_engine import Hybrid
 from tests.builders import quad, values
 from tests.scripted import scripted_engine
 
@@ -43,6 +44,22 @@ def test_a_model_that_repeats_itself_is_ended(cycle):
     assert values(found.tuples) == values(gold)
     assert len(found.token_ids) < 200
     assert not found.truncated
+
+
+@pytest.mark.parametrize(
+    ("options", "is_ended"),
+    [
+        ({}, True),
+        ({"constraint": "none"}, False),
+        ({"constraint": "none", "strategy": Hybrid()}, True),
+    ],
+)
+def test_repeats_among_new_tuples_end_the_answer_too(options, is_ended):
+    dishes = [f"dish {number}" for number in range(20)]
+    gold = tuple(quad(name) for dish in dishes for name in (dish, "soup"))
+    [found] = scripted_engine({gold: 1}).extract(f"good soup {' '.join(dishes)}", **options)
+    assert values(found.tuples)[:6] == values(dict.fromkeys(gold))[:6]
+    assert (len(found.tuples) <= 8, found.truncated) == (is_ended, False)
 
 
 def test_a_few_repeats_do_not_end_the_answer():
