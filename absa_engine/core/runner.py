@@ -14,7 +14,7 @@ from absa_engine.backends.cache import RESERVED_SLOTS
 from absa_engine.core import draws
 from absa_engine.core.strategy import Needs
 from absa_engine.core.trace import Trace
-from absa_engine.kernels import Edges, sample
+from absa_engine.kernels import Edges, sample, sample_among
 from absa_engine.models.backbone import Backbone
 
 Item = TypeVar("Item")
@@ -100,7 +100,11 @@ class Runner:
             kept = logits.unbind() if needs.keeps_logits else ()
             return _Choices(top.entropy, top.columns, top.log_probs, kept)
         with trace.phase("select"):
-            drawn, log_probs = sample(logits, edges, uniform, needs.sampler)
+            if (k := needs.sampler.top_k) and k <= needs.top_tokens:  # no more passes over the row
+                best = top.columns[:, :k], top.log_probs[:, :k]
+                drawn, log_probs = sample_among(*best, uniform, needs.sampler)
+            else:
+                drawn, log_probs = sample(logits, edges, uniform, needs.sampler)
             tokens = torch.cat([top.columns, drawn], dim=1)
             return _Choices(top.entropy, tokens, torch.cat([top.log_probs, log_probs], dim=1))
 

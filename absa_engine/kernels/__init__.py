@@ -1,6 +1,6 @@
 """Triton kernels for the forward, and from logits to tokens: `select` and `sample`."""
 
-from absa_engine.kernels.sampling import Sampler, sample
+from absa_engine.kernels.sampling import Sampler, sample, sample_among
 from absa_engine.kernels.types import (
     TILE_QUERIES,
     Edges,
@@ -21,4 +21,5 @@ __all__ = [
     "Selection",
     "Tiles",
     "sample",
+    "sample_among",
 ]

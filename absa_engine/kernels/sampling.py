@@ -29,6 +29,13 @@ def sample(
     if sampler.top_k:
         log_probs, ranked = log_probs.topk(min(sampler.top_k, log_probs.shape[1]))
         columns = columns.gather(1, ranked)
+    return sample_among(columns, log_probs, draws, sampler)
+
+
+def sample_among(
+    columns: Tensor, log_probs: Tensor, draws: Tensor, sampler: Sampler
+) -> tuple[Tensor, Tensor]:
+    """As `sample`, from columns that top-k has left, with their log-probs: both [rows, k]."""
     weights = (log_probs / sampler.temperature).softmax(-1)
     if sampler.top_p < 1:
         falling = weights.sort(descending=True).values
