@@ -1,5 +1,6 @@
 from types import SimpleNamespace
 
+import peft
 import pytest
 import torch
 
@@ -49,13 +50,20 @@ def test_logits_on_edges_equal_the_whole_layer(dtype, own_bias):
 
 @pytest.mark.parametrize("has_avx2_only", [False, True])
 @pytest.mark.parametrize("shape", [(8, 100), (70, 90)])
+@pytest.mark.parametrize("tokens", [1, 5, 48])
 @torch.no_grad()
-def test_live_layers_of_any_shape_on_any_processor(shape, has_avx2_only, monkeypatch):
+def test_live_layers_of_any_shape_on_any_processor(shape, tokens, has_avx2_only, monkeypatch):
     monkeypatch.setattr("absa_engine.backends.cpu.backend._HAS_AVX2_ONLY", has_avx2_only)
-    layer, x = torch.nn.Linear(*shape), torch.randn(5, shape[0])
-    found = backend().linear(layer)(x)
-    torch.testing.assert_close(found, layer(x))
-    assert found.is_contiguous()
+    layers = torch.nn.Sequential(torch.nn.Linear(*shape), torch.nn.Linear(shape[0], 7, bias=False))
+    lora = peft.LoraConfig(r=4, target_modules=["1"], init_lora_weights=False)
+    peft.inject_adapter_in_model(lora, layers)
+    x = torch.randn(shape[0], tokens).T
+    expected = torch.cat([layer(x) for layer in layers], dim=1)
+    torch.testing.assert_close(backend().linear(*layers)(x), expected)
+    wide = torch.nn.Linear(70, 20_000)
+    logits = output_layer(backend(), wide).logits(x := torch.randn(tokens, 70))
+    torch.testing.assert_close(logits, wide(x))
+    assert logits.is_contiguous()
 
 
 def without_mkldnn(monkeypatch):
