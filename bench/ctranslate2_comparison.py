@@ -1,4 +1,4 @@
-"""`absa-engine bench` with CTranslate2 beside it, and OpenVINO and llama.cpp: the same merged model.
+"""`absa-engine bench` beside CTranslate2, OpenVINO and llama.cpp, on the same merged model.
 
 Peers are unconstrained. The first two follow `--quantize int8` and `--strategy beam`.
 """

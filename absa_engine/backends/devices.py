@@ -70,5 +70,5 @@ def release_unused_memory() -> None:
 
 def describe(device: torch.device) -> str:
     cpu, threads = torch.cpu.get_capabilities()["cpu_name"], torch.get_num_threads()
-    host = f"{cpu} with {torch.backends.cpu.get_cpu_capability()}, {threads} thread{'s' * (threads > 1)}"
+    host = f"{cpu} with {torch.backends.cpu.get_cpu_capability()}, threads: {threads}"
     return f"{torch.cuda.get_device_name(device)} on {host}" if device.type == "cuda" else host
