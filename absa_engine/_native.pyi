@@ -109,8 +109,13 @@ class SuffixDrafter(Drafter):
     """For any format. It guesses from earlier answers and from the prompt."""
 
     def __init__(
-        self, automaton: Automaton, prompt: Sequence[int], memory: AnswerMemory
-    ) -> None: ...
+        self,
+        automaton: Automaton,
+        prompt: Sequence[int],
+        memory: AnswerMemory,
+        words: Sequence[Sequence[int]] = (),
+    ) -> None:
+        """`words` holds the tokens of the prompt's words, as an answer may copy them."""
 
 class SlotPool:
     """The cache's free slots and reference counts, and the last causal prompt's slots."""

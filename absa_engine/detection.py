@@ -60,7 +60,7 @@ class _Asker:
         prompts = [prompt for template in new.values() for prompt in self._prompts(template)]
         loop, tokenizer = self._runtime.loop, self._vocabulary.tokenizer
         with loop.alone() as runner:
-            decoder = LookAhead(runner, loop.memory, self._runtime.vocabulary_size)
+            decoder = LookAhead(runner, self._runtime)
             answers = iter(decoder.likeliest(prompts, self._vocabulary.end_tokens, _MOST_TOKENS))
         for prompt in new:
             of_prompt = list(islice(answers, len(PROBES)))
@@ -82,7 +82,7 @@ def detect_template(
     model: Any, tokenizer: Any, task: str | None, categories: Sequence[str] | None
 ) -> Template:
     """The built-in template whose very wording the model writes when given its prompt."""
-    runtime, conventions = ModelRuntime(model, graphs=False), conventions_of(model)
+    runtime, conventions = ModelRuntime(model, tokenizer, graphs=False), conventions_of(model)
     vocabulary = Vocabulary(tokenizer, conventions.end_tokens)
     asker = _Asker(runtime, vocabulary, conventions, categories or [_ANY_CATEGORY])
     names = [name for name in TEMPLATES if name != "llm" or tokenizer.chat_template]

@@ -85,7 +85,7 @@ class Engine:
         elif task or categories or normalisation or views:
             raise ValueError("A task, categories, a normalisation or views need a template.")
         else:
-            self.model_runtime = ModelRuntime(model, graphs=graphs)
+            self.model_runtime = ModelRuntime(model, tokenizer, graphs=graphs)
 
     @property
     def has_template(self) -> bool:

@@ -9,8 +9,9 @@ from absa_engine.models.wrappers import unwrap
 
 
 class ModelRuntime:
-    def __init__(self, model: Any, *, graphs: bool) -> None:
-        inner = unwrap(model)
+    def __init__(self, model: Any, tokenizer: Any, *, graphs: bool) -> None:
+        """Without a template, the tokenizer only improves drafts, and may be None."""
+        inner, self.tokenizer = unwrap(model), tokenizer
         self.live_model = model  # None once the weights are frozen
         self.model_config, self._generation_config = inner.config, inner.generation_config
         self.device, self.dtype = inner.device, inner.dtype

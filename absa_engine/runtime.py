@@ -35,8 +35,8 @@ class Runtime(ModelRuntime):
     """
 
     def __init__(self, model: Any, tokenizer: Any, config: Config, *, graphs: bool) -> None:
-        super().__init__(model, graphs=graphs)
-        self.config, self._tokenizer = config, tokenizer
+        super().__init__(model, tokenizer, graphs=graphs)
+        self.config = config
         self._conventions = conventions_of(model)
         self._chosen_end_tokens: tuple[int, ...] = ()
         self._frames: dict[object, Frames] = {}
@@ -54,7 +54,7 @@ class Runtime(ModelRuntime):
 
     @property
     def frames(self) -> Frames:
-        conventions, tokenizer = self.conventions, self._tokenizer
+        conventions, tokenizer = self.conventions, self.tokenizer
         ends = frozenset(conventions.end_tokens)
         key = ends, len(tokenizer), tokenizer.eos_token_id, str(tokenizer.chat_template)
         if key not in self._frames:

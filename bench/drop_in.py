@@ -14,6 +14,7 @@ import torch
 from paired import in_turns
 
 from absa_engine import Engine, Hybrid, read_texts
+from absa_engine.benchmarking.ratios import ratio_of
 from absa_engine.cli import options
 from absa_engine.grammar.config import CONFIG_NAME, Config
 from absa_engine.models.checkpoint import Checkpoint, silence_loading
@@ -37,12 +38,13 @@ def live_model(checkpoint: Checkpoint, device: str | None) -> Any:
 
 
 def routes(model: Any, tokenizer: Any, config: Config, search: str) -> dict[str, Route]:
-    """`attach(model)` only forwards its calls to an engine without a template."""
+    """`attach` only forwards its calls to an engine, which has a trainer's tokenizer or none."""
     engine_with_template = partial(Engine, model, tokenizer, **vars(config))
-    free, constrained = Engine(model, tokenizer), engine_with_template()
+    bare, free, constrained = Engine(model, None), Engine(model, tokenizer), engine_with_template()
     found: dict[str, Route] = {
         "model.generate": lambda _, **call: model.generate(**call),
-        "attach(model)": lambda _, **call: free.generate(**call),
+        "attach(model)": lambda _, **call: bare.generate(**call),
+        "attach(trainer)": lambda _, **call: free.generate(**call),
         "attach(model, engine)": lambda _, **call: constrained.generate(**call),
     }
     if search == "greedy":
@@ -94,11 +96,9 @@ def main() -> None:
         seconds = in_turns(contenders, batches)
         for name, times in seconds.items():
             same = sum(map(list.__eq__, written[name], written["model.generate"]))
-            per_100, lead = (
-                100 * sum(times) / (len(texts) - size),
-                sum(seconds["model.generate"]) / sum(times),
-            )
-            rows.append([search, name, f"{per_100:.2f}", f"{lead:.2f}x", f"{same} of {len(texts)}"])
+            per_100 = 100 * sum(times) / (len(texts) - size)
+            lead = ratio_of(seconds["model.generate"], times)
+            rows.append([search, name, f"{per_100:.2f}", str(lead), f"{same} of {len(texts)}"])
     print(markdown(["search", "route", "s / 100", "speed", "same rows"], rows))
 
 

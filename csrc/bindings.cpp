@@ -154,8 +154,10 @@ void bind_drafts(py::module_& module) {
       .def_property_readonly("size", &AnswerMemory::size)
       .def("clear", [](AnswerMemory& self) { self = {}; });
   py::classh<SuffixDrafter, Drafter>(module, "SuffixDrafter")
-      .def(py::init<shared_ptr<Automaton>, vector<int>, shared_ptr<AnswerMemory>>(),
-           "automaton"_a.none(false), "prompt"_a, "memory"_a.none(false));
+      .def(py::init<shared_ptr<Automaton>, vector<int>, shared_ptr<AnswerMemory>,
+                    vector<vector<int>>>(),
+           "automaton"_a.none(false), "prompt"_a, "memory"_a.none(false),
+           "words"_a = vector<vector<int>>());
 }
 
 void bind_lanes(py::module_& module) {

@@ -14,6 +14,8 @@ constexpr int kExact = 0;       // the last tokens
 constexpr int kFormat = 1;      // likewise with rare ones masked, so "[A] soup [" is "[A] wine ["
 constexpr int kPromptNext = 2;  // the prompt's next token: a copy goes on to "ing", not to "was"
 
+constexpr int kWordSource = SuffixTrie::kRoots + 2;
+
 constexpr size_t kLongestContext = 8;
 constexpr int kLongestMatch = 4;
 constexpr float kRareShare = 0.01f;
@@ -60,7 +62,10 @@ void SuffixDrafter::learn(int, History history, Lesson lesson) {
       record.tries = record.tries * kRecordFading + 1;
     }
     const bool is_copy = token == view.copy.token && memory_->is_rare(history.back());
+    // The rest of a word says nothing about the format, and would hide what follows a term.
+    const bool is_within_word = token == view.guesses[kWordSource].token;
     for (int root = 0; root < SuffixTrie::kRoots; ++root) {
+      if (is_within_word && root != kExact) continue;
       memory_->trie_.add(root, view.contexts[root], is_copy && root != kExact ? kCopy : token);
     }
     memory_->count(token);
@@ -92,6 +97,7 @@ SuffixDrafter::View SuffixDrafter::view_of(History history) const {
   const auto last = last_chosen_.find(pack(history.back(2), history.back()));
   view.guesses[SuffixTrie::kRoots] = last == last_chosen_.end() ? Guess{kNone, 0.0} : last->second;
   view.guesses[SuffixTrie::kRoots + 1] = view.copy;
+  view.guesses[kWordSource] = rest_of_word(history);
   return view;
 }
 
@@ -107,6 +113,20 @@ Drafter::Guess SuffixDrafter::copy_from_prompt(History history) const {
     if (length > longest) token = prompt_[next], longest = length;
   }
   return {token, longest / (kLongestMatch + 1.0)};
+}
+
+// Of the words whose start the history ends with, the one that it has most of.
+Drafter::Guess SuffixDrafter::rest_of_word(History history) const {
+  int token = kNone, longest = 0;
+  for (const std::vector<int>& word : words_) {
+    for (int written = longest + 1; written < static_cast<int>(word.size()); ++written) {
+      int same = 0;
+      while (same < written && word[written - 1 - same] == history.back(same + 1)) ++same;
+      if (same == written) token = word[written], longest = written;
+    }
+  }
+  // A common token, such as a label's first, begins a word of the prompt only by chance.
+  return {token, longest > 1 || memory_->is_rare(history.back()) ? 0.95 : 0.5};
 }
 
 AnswerMemory::Record& SuffixDrafter::record_of(int source, Guess guess) const {

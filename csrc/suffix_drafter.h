@@ -18,7 +18,7 @@ class AnswerMemory {
 
  private:
   friend class SuffixDrafter;
-  static constexpr int kSources = 5, kGrades = 10;
+  static constexpr int kSources = 6, kGrades = 10;
 
   struct Record {
     float hits = 0, tries = 0;
@@ -37,9 +37,13 @@ class AnswerMemory {
 
 class SuffixDrafter : public Drafter {
  public:
+  // `words` holds the tokens of the prompt's words, in the ways that an answer may copy them.
   SuffixDrafter(std::shared_ptr<Automaton> automaton, std::vector<int> prompt,
-                std::shared_ptr<AnswerMemory> memory)
-      : Drafter(std::move(automaton)), prompt_(std::move(prompt)), memory_(std::move(memory)) {}
+                std::shared_ptr<AnswerMemory> memory, std::vector<std::vector<int>> words)
+      : Drafter(std::move(automaton)),
+        prompt_(std::move(prompt)),
+        words_(std::move(words)),
+        memory_(std::move(memory)) {}
 
   void learn(int state, History history, Lesson lesson) override;
 
@@ -53,9 +57,11 @@ class SuffixDrafter : public Drafter {
   Guess guess_choice(int state, History history) const override;
   View view_of(History history) const;
   Guess copy_from_prompt(History history) const;
+  Guess rest_of_word(History history) const;
   AnswerMemory::Record& record_of(int source, Guess guess) const;
 
   std::vector<int> prompt_;
+  std::vector<std::vector<int>> words_;
   std::shared_ptr<AnswerMemory> memory_;
   std::unordered_map<uint64_t, Guess> last_chosen_;  // in this request, by the two tokens before
 };

@@ -77,7 +77,7 @@ def _on_the_engine(
     with runtime.loop.alone() as runner:
         if strict and runner.model.in_lockstep:
             raise _Unserved("the engine has no faster forward for this model")
-        look_ahead = LookAhead(runner, runtime.loop.memory, runtime.vocabulary_size)
+        look_ahead = LookAhead(runner, runtime)
         check = partial(_check_mask, model_config.is_encoder_decoder, strict)
         stand_in = StandIn(look_ahead, model_config, runner.model.backend.device, resolved, check)
         stand_in.generation_config = _without_hints(stored)

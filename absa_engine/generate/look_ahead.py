@@ -9,11 +9,14 @@ from collections.abc import Collection, Sequence
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedTokenizerBase
 
-from absa_engine._native import AnswerMemory, Lane, SuffixDrafter, Unconstrained
+from absa_engine._native import Lane, SuffixDrafter, Unconstrained
 from absa_engine.core.runner import Runner
 from absa_engine.core.strategy import Needs
 from absa_engine.core.trace import NO_TRACE
+from absa_engine.grammar.word_tokens import word_tokens
+from absa_engine.model_runtime import ModelRuntime
 
 Tokens = tuple[int, ...]
 # What the encoder reads, if there is one, and what the decoder reads before its answer.
@@ -26,8 +29,9 @@ _ADAPTATION = 0.02
 
 
 class LookAhead:
-    def __init__(self, runner: Runner, memory: AnswerMemory, vocabulary_size: int) -> None:
-        self._runner, self._memory, self._vocabulary_size = runner, memory, vocabulary_size
+    def __init__(self, runner: Runner, runtime: ModelRuntime) -> None:
+        self._runner, self._memory = runner, runtime.loop.memory
+        self._tokenizer, self._vocabulary_size = runtime.tokenizer, runtime.vocabulary_size
         self._is_inference = torch.is_inference_mode_enabled()  # as the runner's tensors are
         self._prompt_of_row: list[int] = []
         self._lanes: dict[_Key, Lane] = {}
@@ -109,8 +113,17 @@ class LookAhead:
         self._step(waiting, Needs(keeps_logits=True))
 
     def _new_lane(self, source: Tokens, prefix: Tokens, ends: Collection[int], limit: int) -> Lane:
-        drafter = SuffixDrafter(Unconstrained(list(ends)), source or prefix, self._memory)
+        prompt = source or prefix
+        drafter = SuffixDrafter(
+            Unconstrained(list(ends)), prompt, self._memory, self._words(prompt)
+        )
         return Lane(self._runner.cache.slots, source, prefix, drafter, limit, b"")
+
+    def _words(self, prompt: Tokens) -> list[list[int]]:
+        if not isinstance(self._tokenizer, PreTrainedTokenizerBase):
+            return []  # there is none, or a trainer has a processor in its place
+        words = word_tokens(self._tokenizer, self._tokenizer.decode(list(prompt)))
+        return [word for word in words if max(word) < self._vocabulary_size]
 
     def _step(self, lanes: list[Lane], needs: Needs) -> None:
         with torch.inference_mode(self._is_inference), torch.no_grad():

@@ -116,7 +116,8 @@ def attach(target: Any, engine: Engine | None = None, **options: Any) -> Attachm
     if engine is None:
         if options:
             raise ValueError(f"attach takes {min(options)} only together with an engine.")
-        return _Generate(model, _engine_or_reason(model), options, autocast)
+        tokenizer = None if is_model else getattr(target, "processing_class", None)
+        return _Generate(model, _engine_or_reason(model, tokenizer), options, autocast)
     engine.model_runtime.check_follows(model)
     if not is_model and engine.has_template and _predicts_with_generate(target):
         return _PredictionStep(target, engine, options)
@@ -142,7 +143,7 @@ def _generating_model(trainer: Any) -> Any:
     return trainer.model
 
 
-def _engine_or_reason(model: Any) -> Engine | str:
+def _engine_or_reason(model: Any, tokenizer: Any) -> Engine | str:
     inner = innermost(model)
     replaced = vars(inner).get("generate")
     if replaced and getattr(replaced, "func", None) is not type(inner).generate:
@@ -150,6 +151,6 @@ def _engine_or_reason(model: Any) -> Engine | str:
     if not is_of_our_families(inner):
         return f"the engine has no faster forward for {type(inner).__name__}"
     try:
-        return Engine(model, None)
+        return Engine(model, tokenizer)
     except ValueError as error:  # which names an adapter that the engine does not support
         return str(error).partition(".")[0]

@@ -11,6 +11,8 @@ from absa_engine._native import (
     Unconstrained,
 )
 from absa_engine.grammar.constraints import Constraint
+from absa_engine.grammar.word_tokens import word_tokens
+from tests import builders
 from tests.builders import TEXTS, engine_for, quad, tiny_model
 from tests.scripted import scripted_engine
 
@@ -94,6 +96,16 @@ def test_a_format_is_learnt_and_terms_are_copied_from_the_prompt():
     # What cannot be known is how each term begins, and whether it goes on.
     assert shares[0] == 0
     assert min(shares[-20:]) >= 7 / 13
+
+
+def test_a_word_is_finished_in_the_tokens_that_an_answer_spells_it_with():
+    spell = builders.tokenizer("smollm2")
+    prompt, rest = spell.encode("an enjoyable meal"), spell.encode("enjoyable")
+    assert len(rest) > 1
+    assert not set(rest) & set(prompt)
+    words = word_tokens(spell, "an enjoyable meal")
+    drafter = SuffixDrafter(Unconstrained([]), prompt, AnswerMemory(), words)
+    assert [drafter.guess(START, [7, *rest[:end]])[0] for end in range(1, len(rest))] == rest[1:]
 
 
 def test_text_that_cannot_be_guessed_gets_no_draft_and_bounded_memory():
