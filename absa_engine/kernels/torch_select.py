@@ -1,24 +1,34 @@
 """`select` in vectorised torch."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
 from absa_engine.kernels.types import Edges, Selection
 
 
-def select(logits: Tensor, edges: Edges | None, k: int, whole_row_entropy: bool) -> Selection:
+_Argmax = Callable[[Tensor], Tensor]  # of each row, [rows]. The first of equals wins.
+
+
+def select(
+    logits: Tensor,
+    edges: Edges | None,
+    k: int,
+    whole_row_entropy: bool,
+    argmax: _Argmax = lambda scores: scores.max(-1).indices,
+) -> Selection:
     scores, columns = allowed_logits(logits, edges)
-    log_probs = scores.log_softmax(-1)
-    entropy = _entropy(log_probs)
-    if whole_row_entropy and edges is not None:
-        entropy = entropy.where(entropy.isnan(), _entropy(logits.float().log_softmax(-1)))
     # Ranking by the logits themselves: normalising can round two close ones into a tie.
-    best = _top_k(scores.clone() if k > 1 else scores, k)
-    missing = best < 0
-    best = best.clamp_min(0)
+    best, values = _top_k(scores.clone() if k > 1 else scores, k, argmax)
+    entropy, log_total = _entropy(scores - values[:, :1])
+    if whole_row_entropy and edges is not None:
+        row = logits.float()
+        entropy = entropy.where(entropy.isnan(), _entropy(row - row.amax(-1, keepdim=True))[0])
+    missing = ~(values > -torch.inf)
     return Selection(
         columns.gather(1, best).masked_fill_(missing, -1),
-        log_probs.gather(1, best).masked_fill_(missing, -torch.inf),
+        (values - values[:, :1]).sub_(log_total[:, None]).masked_fill_(missing, -torch.inf),
         entropy,
     )
 
@@ -40,20 +50,20 @@ def _by_row(edges: Edges) -> tuple[Tensor, Tensor]:
     return torch.minimum(index, ends - 1), index >= ends
 
 
-def _entropy(log_probs: Tensor) -> Tensor:
-    # Over a large vocabulary, log_softmax's own sum can be off by 1e-4, so normalise once more.
-    probs = log_probs.exp()
-    total = probs.sum(-1)
-    # The clamp makes an impossible token add 0, where 0 * -inf would be NaN.
-    return total.log() - probs.mul_(log_probs.clamp_min(-1e30)).sum(-1) / total
+def _entropy(shifted: Tensor) -> tuple[Tensor, Tensor]:
+    """From logits less their row's largest. Also returns the logarithm of their weights' sum."""
+    weights = shifted.exp()
+    log_total = (total := weights.sum(-1)).log()
+    # An impossible token adds 0 * -inf, which is NaN and is skipped. A NaN logit is in the total.
+    return log_total - weights.mul_(shifted).nansum(-1) / total, log_total
 
 
-def _top_k(scores: Tensor, k: int) -> Tensor:
-    """Overwrites `scores` if k > 1. `torch.topk` leaves the order of ties open; `max` does not."""
-    ranks: list[Tensor] = []
+def _top_k(scores: Tensor, k: int, argmax: _Argmax) -> tuple[Tensor, Tensor]:
+    """Indices and values. It overwrites `scores` if k > 1. `torch.topk` leaves ties open."""
+    indices, values = [], []
     for rank in range(k):
-        value, index = scores.max(-1, keepdim=True)
-        ranks.append(index.where(value > -torch.inf, -1))
+        indices.append(index := argmax(scores)[:, None])
+        values.append(scores.gather(1, index))
         if rank + 1 < k:
             scores.scatter_(1, index, -torch.inf)
-    return torch.cat(ranks, dim=1)
+    return torch.cat(indices, dim=1), torch.cat(values, dim=1)

@@ -13,7 +13,7 @@ from absa_engine.backends.base import Backend, Weights
 from absa_engine.backends.batch import AttentionPlan, Batch, Function, Indices, Runs
 from absa_engine.backends.cache import KVCache
 from absa_engine.backends.cpu import int8, onednn, pairwise, sparse, weight_first
-from absa_engine.kernels import Edges, Selection
+from absa_engine.kernels import Edges, Selection, torch_select
 
 _HAS_AVX2_ONLY = torch.backends.cpu.get_cpu_capability() == "AVX2"
 _MOST_LORA_RANK = 64
@@ -49,9 +49,9 @@ class CpuBackend(Backend):
     def select(self, logits: Tensor, edges: Edges | None, k: int, whole_row: bool) -> Selection:
         """Whole rows go a few at a time, so that each pass over them stays in the cache."""
         rows = max(_SELECT_LOGITS // logits.shape[1], 1)
-        if edges or len(logits) <= rows:
+        if edges:
             return super().select(logits, edges, k, whole_row)
-        parts = [Backend.select(self, part, None, k, whole_row) for part in logits.split(rows)]
+        parts = [torch_select.select(part, None, k, False, _argmax) for part in logits.split(rows)]
         return Selection(*map(torch.cat, zip(*parts, strict=True)))
 
     def _edge_products(self, hidden: Tensor, weight: Tensor, edges: Edges) -> Tensor:
@@ -104,3 +104,8 @@ class CpuBackend(Backend):
             by_input = weight.T.contiguous()
             return partial(sparse.product, by_input, onednn.dense(by_input.T, None))
         return onednn.dense(weight, bias, packed=True)
+
+
+def _argmax(scores: Tensor) -> Tensor:
+    """NumPy's uses vector instructions, and torch's does not."""
+    return torch.from_numpy(scores.numpy(force=True).argmax(-1))
