@@ -1,8 +1,10 @@
 """The options that every command shares, and the engine that they describe."""
 
+import gc
 import json
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
@@ -173,6 +175,19 @@ def splits(arguments: Namespace, labelled_texts: Iterable[str] | None) -> bool:
     return checkpoint_config(arguments).split
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Importing and loading make millions of objects and little garbage. Looking for it is slow."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collection()
 def checkpoint_config(arguments: Namespace) -> Config:
     """The Config that the engine would have, without loading any weights."""
     from absa_engine.models.checkpoint import Checkpoint
@@ -228,6 +243,7 @@ def decoding_arguments(arguments: Namespace) -> dict[str, Any]:
     return decoding | {"strategy": strategy(**settings)}
 
 
+@_without_collection()
 def load_engine(arguments: Namespace) -> "Engine":
     settings = loading_arguments(arguments)
     from absa_engine.models.checkpoint import silence_loading
