@@ -102,6 +102,8 @@ class AnswerMemory:
 
     size: Final[int]
     """In nodes."""
+    statistics: Final[DraftStatistics]
+    """For the guide of a `GuidedDrafter`."""
 
     def clear(self) -> None: ...
 
@@ -116,6 +118,11 @@ class SuffixDrafter(Drafter):
         words: Sequence[Sequence[int]] = (),
     ) -> None:
         """`words` holds the tokens of the prompt's words, as an answer may copy them."""
+
+class GuidedDrafter(Drafter):
+    """It guesses as `guide` does while an answer keeps to the guide's stricter automaton."""
+
+    def __init__(self, automaton: Automaton, guide: Drafter, fallback: Drafter) -> None: ...
 
 class SlotPool:
     """The cache's free slots and reference counts, and the last causal prompt's slots."""

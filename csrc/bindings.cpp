@@ -3,6 +3,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "guided_drafter.h"
 #include "span_automaton.h"
 #include "step.h"
 #include "suffix_drafter.h"
@@ -152,12 +153,17 @@ void bind_drafts(py::module_& module) {
   py::classh<AnswerMemory>(module, "AnswerMemory")
       .def(py::init<>())
       .def_property_readonly("size", &AnswerMemory::size)
+      .def_readonly("statistics", &AnswerMemory::statistics)
       .def("clear", [](AnswerMemory& self) { self = {}; });
   py::classh<SuffixDrafter, Drafter>(module, "SuffixDrafter")
       .def(py::init<shared_ptr<Automaton>, vector<int>, shared_ptr<AnswerMemory>,
                     vector<vector<int>>>(),
            "automaton"_a.none(false), "prompt"_a, "memory"_a.none(false),
            "words"_a = vector<vector<int>>());
+
+  py::classh<GuidedDrafter, Drafter>(module, "GuidedDrafter")
+      .def(py::init<shared_ptr<Automaton>, shared_ptr<Drafter>, shared_ptr<Drafter>>(),
+           "automaton"_a.none(false), "guide"_a.none(false), "fallback"_a.none(false));
 }
 
 void bind_lanes(py::module_& module) {

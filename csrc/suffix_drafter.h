@@ -8,6 +8,7 @@
 
 #include "drafter.h"
 #include "suffix_trie.h"
+#include "template_drafter.h"
 
 namespace absa {
 
@@ -15,6 +16,8 @@ namespace absa {
 class AnswerMemory {
  public:
   int size() const { return trie_.size(); }
+
+  std::shared_ptr<DraftStatistics> statistics = std::make_shared<DraftStatistics>();
 
  private:
   friend class SuffixDrafter;

@@ -14,8 +14,9 @@ constexpr double kSameAsBefore = 0.8;  // times the token's probability then
 // Too high on purpose: such a draft reaches the later elements, and learns their choices.
 constexpr double kAnyToken = 0.4;
 
-// A service may never be idle, so the counts start again after this many choices.
-constexpr int kMostChoices = 1 << 20;
+// The counts start again after this many choices. That bounds their memory, and lets them follow a
+// model that is being trained.
+constexpr int kMostChoices = 1 << 15;
 
 bool continues_word(const std::string& piece) {
   const char first = piece[0], lower = first | 0x20;

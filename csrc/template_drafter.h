@@ -15,7 +15,7 @@ namespace absa {
 // The automaton's hint in a state, packed with the token that says most about the choice there.
 using DraftContext = uint64_t;
 
-// Counts what the model has chosen in each context. The requests of a batch share them.
+// Counts what the model has chosen in each context. Requests share them.
 class DraftStatistics {
  public:
   void learn(DraftContext context, int token);

@@ -11,6 +11,7 @@ from absa_engine._native import (
     AnswerMemory,
     Drafter,
     DraftStatistics,
+    GuidedDrafter,
     Lane,
     SuffixDrafter,
     TemplateDrafter,
@@ -34,6 +35,7 @@ class Loop:
         self._scheduler = Scheduler(model.backend.costs.prefill_tokens, in_waves=model.in_lockstep)
         self._decodings: dict[Request, Decoding[Any]] = {}
         self._awaited: dict[Request, list[Lane]] = {}  # lanes that need a step
+        # For `spans`. They end with the loop, so the same call gives the same digits every time.
         self._draft_statistics = DraftStatistics()
         self._last_prefix: tuple[int, ...] = ()
 
@@ -136,13 +138,17 @@ class Loop:
 
     def _drafter(self, constraint: Constraint, ticket: Ticket) -> Drafter:
         text, grammar, source, prefix, _ = ticket.request.prompt
-        # Beams and samples would waste many free drafts, each of which costs a row of logits.
-        is_wasteful = ticket.needs.lanes > 1 and ticket.request.options.constraint == "none"
-        if not constraint.spans and not is_wasteful:
-            return SuffixDrafter(constraint.automaton, source or prefix, self._memory)
         words = [*grammar.unspaced_words(text), *(source or prefix)[-ticket.prefill_tokens :]]
         trie = grammar.vocabulary.trie
-        return TemplateDrafter(constraint.automaton, words, trie, self._draft_statistics)
+        # Where every token is allowed, this drafter guesses nothing. That suits beams and samples,
+        # which would waste many guesses, each at the cost of a row of logits.
+        is_wasteful = ticket.needs.lanes > 1 and ticket.request.options.constraint == "none"
+        if constraint.spans or is_wasteful:
+            return TemplateDrafter(constraint.automaton, words, trie, self._draft_statistics)
+        strict = Constraint(grammar, text, "spans").automaton
+        guide = TemplateDrafter(strict, words, trie, self._memory.statistics)
+        fallback = SuffixDrafter(constraint.automaton, source or prefix, self._memory)
+        return GuidedDrafter(constraint.automaton, guide, fallback)
 
     def _ticket(self, request: Request, shared: int) -> Ticket:
         text, _, source, prefix, _ = request.prompt

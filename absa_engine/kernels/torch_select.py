@@ -7,7 +7,6 @@ from torch import Tensor
 
 from absa_engine.kernels.types import Edges, Selection
 
-
 _Argmax = Callable[[Tensor], Tensor]  # of each row, [rows]. The first of equals wins.
 
 

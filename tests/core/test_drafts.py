@@ -122,12 +122,20 @@ def test_text_that_cannot_be_guessed_gets_no_draft_and_bounded_memory():
 
 
 @pytest.mark.parametrize("constraint", ["none", "tokens"])
-def test_what_is_learnt_outlasts_a_call(constraint, lane_counts):
+def test_a_free_answer_is_drafted_from_its_template(constraint, lane_counts):
     engine = scripted_engine({(quad("soup", "great"), quad("waiter", "rude")): 1.0}, "t5")
-    answers, steps = set(), []
-    for number in range(8):
-        [found] = engine.extract(f"{TEXTS[0]} {number}", constraint=constraint, split=False)
+    [found] = engine.extract(TEXTS[0], constraint=constraint, split=False)
+    assert 3 * len(lane_counts) < len(found.token_ids)
+
+
+def test_what_is_learnt_outlasts_a_call_until_it_is_forgotten(lane_counts):
+    answer = '{"liked": ["soup"], "disliked": ["waiter"], "stars": 3}'
+    engine, answers, steps = scripted_engine({answer: 1.0}), set(), []
+    for number in [*range(8), 0]:
+        if len(steps) == 8:
+            engine.forget_answers()
+        [found] = engine.extract(f"{TEXTS[0]} {number}", constraint="none", split=False)
         answers.add(found.token_ids)
         steps.append(len(lane_counts) - sum(steps))
     assert len(answers) == 1
-    assert 5 * steps[-1] < steps[0]
+    assert 5 * steps[-2] < steps[0] == steps[-1]
