@@ -4,6 +4,7 @@ There MKL is as fast this way round as oneDNN is with a packed copy, which a liv
 """
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import torch
 from torch import Tensor
@@ -17,13 +18,13 @@ COLUMNS = 16  # that MKL's kernel takes at a time
 
 def side_by_side(layers: Sequence[Factors]) -> Function:
     """The result is left transposed in memory, since most of its readers do as well with that."""
-    sizes = [len(layer.weight) for layer in layers]
+    ends = list(accumulate(len(layer.weight) for layer in layers))
 
     def forward(x: Tensor) -> Tensor:
         # For a few tokens MKL has a kernel that is three times as fast, if each is contiguous.
-        columns = (x.contiguous() if len(x) < COLUMNS else x).T
-        result = x.new_empty(sum(sizes), len(x))
-        for (weight, bias, adapters), rows in zip(layers, result.split(sizes), strict=True):
+        columns = (x.contiguous() if x.shape[0] < COLUMNS else x).T
+        result = x.new_empty(ends[-1], x.shape[0])
+        for (weight, bias, adapters), rows in zip(layers, result.tensor_split(ends), strict=False):
             torch.mm(weight, columns, out=rows)
             for down, up, scale in adapters:
                 rows.addmm_(up, torch.mm(down, columns), alpha=scale)
