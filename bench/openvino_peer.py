@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 from absa_engine.benchmarking.peer_processes import Extract
@@ -17,8 +18,13 @@ def export(optimum_cli: str, setup: Setup, folder: Path) -> None:
     """From the merged model. The exporter needs an older transformers, so its own environment."""
     weights = "int8" if setup.loading.get("quantize") == "int8" else "fp32"
     settings = f"--task text-generation-with-past --weight-format {weights}"
-    command = [optimum_cli, "export", "openvino", "-m", folder / "merged", *settings.split()]
-    subprocess.run([*command, folder / FOLDER], env=os.environ | _NO_TELEMETRY, check=True)
+    command = [optimum_cli, "export", "openvino", "-m", str(folder / "merged"), *settings.split()]
+    subprocess.run(
+        [*command, str(folder / FOLDER)],
+        env=os.environ | _NO_TELEMETRY,
+        stdout=sys.stderr,
+        check=True,
+    )
 
 
 def load(setup: Setup, folder: Path, conventions: Conventions) -> Extract:
