@@ -17,7 +17,7 @@ from absa_engine import Engine, Hybrid, read_texts
 from absa_engine.benchmarking.ratios import ratio_of
 from absa_engine.cli import options
 from absa_engine.grammar.config import CONFIG_NAME, Config
-from absa_engine.models.checkpoint import Checkpoint, silence_loading
+from absa_engine.models.checkpoint import Checkpoint, silence_loading, stored_tokenizer
 from absa_engine.terminal_output import markdown
 
 SEARCHES: dict[str, dict[str, Any]] = {
@@ -38,13 +38,12 @@ def live_model(checkpoint: Checkpoint, device: str | None) -> Any:
 
 
 def routes(model: Any, tokenizer: Any, config: Config, search: str) -> dict[str, Route]:
-    """`attach` only forwards its calls to an engine, which has a trainer's tokenizer or none."""
+    """`attach(model)` only forwards its calls to an engine without a template."""
     engine_with_template = partial(Engine, model, tokenizer, **vars(config))
-    bare, free, constrained = Engine(model, None), Engine(model, tokenizer), engine_with_template()
+    free, constrained = Engine(model, stored_tokenizer(model)), engine_with_template()
     found: dict[str, Route] = {
         "model.generate": lambda _, **call: model.generate(**call),
-        "attach(model)": lambda _, **call: bare.generate(**call),
-        "attach(trainer)": lambda _, **call: free.generate(**call),
+        "attach(model)": lambda _, **call: free.generate(**call),
         "attach(model, engine)": lambda _, **call: constrained.generate(**call),
     }
     if search == "greedy":

@@ -10,6 +10,7 @@ import torch
 from absa_engine.engine import Engine
 from absa_engine.generate import drop_in
 from absa_engine.generate.rows import IGNORED
+from absa_engine.models.checkpoint import stored_tokenizer
 from absa_engine.models.families import is_of_our_families
 from absa_engine.models.wrappers import innermost
 
@@ -151,6 +152,6 @@ def _engine_or_reason(model: Any, tokenizer: Any) -> Engine | str:
     if not is_of_our_families(inner):
         return f"the engine has no faster forward for {type(inner).__name__}"
     try:
-        return Engine(model, tokenizer)
+        return Engine(model, stored_tokenizer(inner) if tokenizer is None else tokenizer)
     except ValueError as error:  # which names an adapter that the engine does not support
         return str(error).partition(".")[0]

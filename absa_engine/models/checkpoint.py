@@ -5,6 +5,7 @@ import os
 import re
 import warnings
 from collections import Counter
+from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property
 from importlib.util import find_spec
@@ -19,6 +20,7 @@ from transformers import (
     AutoModelForSeq2SeqLM,
     AutoTokenizer,
     BitsAndBytesConfig,
+    PreTrainedTokenizerFast,
 )
 from transformers.utils import cached_file
 from transformers.utils import logging as transformers_logging
@@ -43,6 +45,17 @@ _DTYPES = {
     ]
     for name in (*names, dtype)
 }
+
+
+def stored_tokenizer(model: Any) -> Any:
+    """The one that lies beside the model's weights, or None. It downloads nothing.
+
+    Only drafts may rely on it, since the caller may tokenise otherwise.
+    """
+    with suppress(Exception):  # the tokenizers library raises nothing narrower
+        if file := cached_file(model.name_or_path, "tokenizer.json", local_files_only=True):
+            return PreTrainedTokenizerFast(tokenizer_file=file)
+    return None
 
 
 class Checkpoint:

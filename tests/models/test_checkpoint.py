@@ -10,7 +10,7 @@ from huggingface_hub import constants, hf_hub_download
 
 from absa_engine import Engine
 from absa_engine.models import checkpoint
-from absa_engine.models.checkpoint import Checkpoint
+from absa_engine.models.checkpoint import Checkpoint, stored_tokenizer
 from absa_engine.models.wrappers import PEFT_METHODS
 from tests.builders import CATEGORIES, TEXTS, engine_for, tiny_model, tokenizer
 from tests.models.test_own_forward import SLOWER, generated
@@ -136,3 +136,12 @@ def test_a_trainers_adapter_ends_with_the_token_that_it_was_taught(by_trainer, t
         (tmp_path / "adapter/training_args.bin").touch()
     loaded = Engine.from_pretrained(tmp_path / "adapter", **SETTINGS)
     assert loaded.runtime.grammar.vocabulary.end_tokens == ({0, 2} if by_trainer else {0})
+
+
+def test_the_tokenizer_beside_a_model_is_found_if_it_is_there_and_whole(tiny_checkpoint, tmp_path):
+    model = Checkpoint(tiny_checkpoint).load_model()
+    expected = Checkpoint(tiny_checkpoint).tokenizer.encode("a fine meal")
+    assert stored_tokenizer(model).encode("a fine meal") == expected
+    (tmp_path / "tokenizer.json").write_text("{")
+    for model.name_or_path in ("", str(tmp_path), str(tmp_path / "gone")):
+        assert stored_tokenizer(model) is None
