@@ -132,7 +132,6 @@ class SlotPool:
     used: Final[int]
 
     def __init__(self, reserved: int) -> None: ...
-    def holds(self, slot: int) -> bool: ...
     def forget_prefix(self) -> None:
         """The next causal prompt will share no slot with those before it."""
 

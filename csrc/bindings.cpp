@@ -171,7 +171,6 @@ void bind_lanes(py::module_& module) {
       .def(py::init<int>(), "reserved"_a)
       .def_property_readonly("extent", &SlotPool::extent)
       .def_property_readonly("used", &SlotPool::used)
-      .def("holds", &SlotPool::holds, "slot"_a)
       .def("forget_prefix", [](SlotPool& self) { self.trim_cached_prefix({}); });
 
   py::classh<Choice>(module, "Choice")

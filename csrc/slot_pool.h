@@ -17,7 +17,6 @@ class SlotPool {
   // One more than the highest slot so far. Freed slots go out first, so this stays low.
   int extent() const { return static_cast<int>(references_.size()); }
   int used() const { return extent() - reserved_ - static_cast<int>(free_.size()); }
-  bool holds(int slot) const { return slot >= 0 && slot < extent() && references_[slot] > 0; }
 
   void extend(SlotTable& table, size_t length) {
     while (table.size() < length) {
