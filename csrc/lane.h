@@ -18,7 +18,7 @@ struct Choice {
   std::vector<double> log_probs;
   double entropy;
   std::vector<std::pair<int, double>> drawn;  // for each sample, a token and its log-prob
-  std::any logits = {};  // the whole row, if it was asked for. Only Python looks inside.
+  std::any logits = {};         // the whole row, if it was asked for. Only Python looks inside.
   bool has_open_guess = false;  // a draft has a token here, which no lane has written yet
 };
 
