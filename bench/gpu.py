@@ -14,9 +14,8 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from operator import truediv
 from pathlib import Path
-from statistics import fmean, median
+from statistics import fmean
 from typing import Any
 from unittest.mock import patch
 
@@ -28,6 +27,7 @@ from workload import Contender, Workload
 from absa_engine import Hybrid, Prediction, metrics
 from absa_engine.backends import TritonBackend, backend_class
 from absa_engine.backends.cuda.graphs import Graphs
+from absa_engine.benchmarking.ratios import ratio_of
 from absa_engine.core.runner import Runner
 from absa_engine.kernels import Edges
 
@@ -101,7 +101,7 @@ def kernel(device: torch.device, tiny: bool) -> Iterator[Row]:
             (found.entropy, logits.gather(1, found.columns)), theirs(), atol=1e-3, rtol=1e-3
         )
         seconds = repeated({"ours": ours, "torch": theirs}, 5, calls=20)
-        fused, ratio = median(seconds["ours"]), median(map(truediv, *reversed(seconds.values())))
+        fused, ratio = fmean(seconds["ours"]), str(ratio_of(seconds["torch"], seconds["ours"]))
         size = {"rows": rows, "vocabulary": vocabulary, "microseconds": 1e6 * fused}
         yield size | {"torch / ours": ratio, "GB/s": logits.nbytes / fused / 1e9}
 
@@ -109,17 +109,14 @@ def kernel(device: torch.device, tiny: bool) -> Iterator[Row]:
 def compared(
     setting: str, contenders: Mapping[str, Contender], workload: Workload, rounds: int
 ) -> Iterator[Row]:
-    """Each contender's time, and its ratio to the first one's, round by round."""
+    """Each contender's time, and its ratio to the engine's."""
     seconds = repeated(contenders, rounds)
     for name, times in seconds.items():
-        ratios, (found, counts) = (
-            list(map(truediv, times, seconds["engine"])),
-            counted(contenders[name]),
-        )
-        row = {"setting": setting, "contender": name, "s per 100": 100 * median(times) / len(found)}
-        row |= {"ratio": median(ratios), "least": min(ratios), "most": max(ratios)} | counts
+        found, counts = counted(contenders[name])
+        row = {"setting": setting, "contender": name, "s per 100": 100 * fmean(times) / len(found)}
+        row |= {"ratio": str(ratio_of(times, seconds["engine"]))} | counts
         if counts and workload.model.device.type == "cuda":
-            row["host share"] = host_share(contenders[name], median(times))
+            row["host share"] = host_share(contenders[name], fmean(times))
         if not isinstance(workload, RandomWorkload):
             row["F1"] = metrics.score(found, [workload.gold[p.text] for p in found]).f1
         yield row

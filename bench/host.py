@@ -14,10 +14,12 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from statistics import median
 
-from paired import seconds_of
+from paired import in_turns
 
 from absa_engine import read_texts
 from absa_engine.backends.devices import synchronize
+from absa_engine.benchmarking.ratios import ratio_of
+from absa_engine.benchmarking.rounds import timed
 from absa_engine.cli import options
 from absa_engine.core.trace import Trace
 
@@ -58,7 +60,7 @@ def main() -> None:
     host = []
     for _ in range(arguments.runs):
         timer = ForwardTimer()
-        seconds = seconds_of(partial(extract, texts, trace=timer))
+        seconds = timed(partial(extract, texts, trace=timer)).seconds
         host.append(1e6 * (seconds - timer.seconds) / len(texts))
     print(f"host µs a sentence: {median(host):.0f} ({min(host):.0f} to {max(host):.0f})")
 
@@ -67,12 +69,8 @@ def main() -> None:
             list(pool.map(extract, sentences))
 
     groups = [texts[first : first + THREADS] for first in range(0, len(texts), THREADS)]
-    ratios = [
-        seconds_of(partial(in_threads, group)) / seconds_of(partial(extract, group))
-        for group in groups[: arguments.runs]
-    ]
-    spread = f"({min(ratios):.2f} to {max(ratios):.2f})"
-    print(f"{THREADS} threads over one call: {median(ratios):.2f} {spread}")
+    seconds_by_route = in_turns({"threads": in_threads, "one call": extract}, groups)
+    print(f"{THREADS} threads over one call: {ratio_of(*seconds_by_route.values())}")
 
 
 if __name__ == "__main__":

@@ -1,29 +1,27 @@
-"""Timing in turns, so that a slow minute is shared by all contenders."""
+"""Paired rounds for any functions, where `absa-engine bench` has them for `extract`."""
 
-import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import TypeVar
+from typing import Any
 
-from absa_engine.backends.devices import synchronize
-
-Input = TypeVar("Input")
-
-
-def seconds_of(work: Callable[[], object], calls: int = 1) -> float:
-    start = time.perf_counter()
-    for _ in range(calls):
-        work()
-    synchronize()
-    return (time.perf_counter() - start) / calls
+from absa_engine.benchmarking.rounds import Timed, take_turns, timed
 
 
 def in_turns(
-    contenders: Mapping[str, Callable[[Input], object]], inputs: Iterable[Input], calls: int = 1
+    contenders: Mapping[str, Callable[[Any], object]], inputs: Iterable[Any], calls: int = 1
 ) -> dict[str, list[float]]:
-    """Each contender's seconds on each input but the first, which warms it up."""
-    rounds = [
-        {name: seconds_of(partial(work, given), calls) for name, work in contenders.items()}
-        for given in inputs
-    ]
-    return {name: [seconds[name] for seconds in rounds[1:]] for name in contenders}
+    """Each contender's seconds a call on each input but the first, which warms it up."""
+
+    def turn(work: Callable[[Any], object], given: Any, run: int) -> Timed[None]:
+        def repeatedly() -> None:
+            for _ in range(calls):
+                work(given)
+
+        return timed(repeatedly)
+
+    players = [partial(turn, work) for work in contenders.values()]
+    _, *rounds = (take_turns(players, given, number) for number, given in enumerate(inputs, -1))
+    return {
+        name: [turns[index].seconds / calls for turns in rounds]
+        for index, name in enumerate(contenders)
+    }

@@ -40,8 +40,8 @@ class Report:
 
     def notes(self) -> list[str]:
         method = (
-            f"Method: means of {self.rounds} paired rounds, in calls of up to {self.call_size} "
-            f"texts. Latencies are from {self.single_calls} calls with one text."
+            f"Method: means over paired rounds ({self.rounds}), with a call size of "
+            f"{self.call_size}. Latencies are over calls with one text ({self.single_calls})."
         )
         return [*self.provenance.lines(), method, *doubts(self.rows, self.within)]
 
@@ -95,7 +95,7 @@ def gain_cell(row: Row) -> str:
     if row.f1_gain_interval is None or row.ratio_interval == (1, 1):
         return ""
     low, high = row.f1_gain_interval
-    return f"{row.f1_gain:+.1f} ({low:+.1f} to {high:+.1f})"
+    return f"{row.f1_gain:+z.1f} ({low:+z.1f} to {high:+z.1f})"
 
 
 def _cell(form: str, figure: float | None) -> str:

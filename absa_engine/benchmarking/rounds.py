@@ -72,7 +72,7 @@ def take_turns(
 ) -> list[Timed[Result]]:
     """The round of that number. An even one has a random order, and the next reverses it."""
     order = random.Random(number // 2).sample(range(len(contenders)), len(contenders))
-    done = {index: contenders[index](given, run) for index in order[:: (-1) ** number]}
+    done = {index: contenders[index](given, run) for index in order[:: -1 if number % 2 else 1]}
     return [done[index] for index in sorted(done)]
 
 

@@ -64,7 +64,7 @@ class Profile:
     def notes(self) -> list[str]:
         settings = f"Strategy: {self.strategy}, constraint {self.constraint}, seed {self.seed}"
         rows = [self.rollback, *(row for sweep in self.sweeps.values() for row in sweep.values())]
-        method = f"Method: means of {self.rounds} paired rounds, all of them traced"
+        method = f"Method: means over paired rounds ({self.rounds}), all of them traced"
         return [*self.provenance.lines(), settings, method, *doubts(rows, self.within)]
 
     def tables(self) -> dict[str, Table]:
