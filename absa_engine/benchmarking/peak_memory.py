@@ -19,7 +19,8 @@ def in_fresh_process(
 ) -> float | None:
     """In MB, to load the engine and extract once. A failure does not cost the other figures."""
     job = pickle.dumps((dict(loading), dict(decoding), list(texts)))
-    done = subprocess.run([sys.executable, "-m", __name__], input=job, capture_output=True)
+    command = [sys.executable, "-P", "-m", __name__]  # -P: import nothing from the working folder
+    done = subprocess.run(command, input=job, capture_output=True)
     if done.returncode:
         said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         warnings.warn(f"Peak memory is unknown (status {done.returncode}): {said}", stacklevel=2)

@@ -24,6 +24,8 @@ _DECODING = ("constraint", "min_confidence", "batch_size", "max_new_tokens", "se
 _CHECKED = ("constraint", "batch_size", "max_new_tokens")
 _DEFAULTS: dict[str, Any] = {"min_confidence": 0.0, "seed": 0, "batch_size": BATCH_SIZE}
 _LOADING = ("dtype", "quantize", "device", "graphs", "max_cache_tokens")
+# Of the settings that nothing else checks before it uses them.
+_TYPES: dict[str, Any] = {"seed": int, "max_cache_tokens": int | None, "graphs": bool}
 _WORDS = {"none": None, "true": True, "false": False}
 
 
@@ -85,12 +87,10 @@ def _parse(spec: str) -> Variant:
 
 
 def _value(key: str, text: str) -> Any:
-    for kind in (int, float):
+    value: Any = text if key == "constraint" else _WORDS.get(text.lower(), text)
+    for kind in (float, int):  # the last that can read it holds
         with suppress(ValueError):
-            return kind(text)
-    if key == "views":
-        return text.split(",")
-    value = text if key == "constraint" else _WORDS.get(text.lower(), text)
-    if key in ("seed", "max_cache_tokens", "graphs") and isinstance(value, str):
+            value = kind(text)
+    if not isinstance(value, _TYPES.get(key, object)):
         raise ValueError(f"{key} cannot be {text!r}.")
-    return value
+    return text.split(",") if key == "views" and isinstance(value, str) else value
