@@ -138,7 +138,7 @@ class Profile:
         times = {f"{name}, ms / 100": run.seconds_per_100 for name, run in self.phases.items()}
         columns = {"phase": [*self.extra_seconds, "all"]}
         for title, by_phase in (times | {"difference": self.extra_seconds}).items():
-            form = "{:+.1f}" if title == "difference" else "{:.1f}"
+            form = "{:+z.1f}" if title == "difference" else "{:.1f}"
             seconds = [*by_phase.values(), sum(by_phase.values())]
             columns[title] = [form.format(1000 * value) for value in seconds]
         for name, run in self.phases.items():
